@@ -1,0 +1,58 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import ts from 'typescript-eslint';
+
+// Imports point down this list and never up.
+const LAYERS = ['cli', 'report', 'audit', 'manifests', 'server', 'tls', 'cluster', 'admission', 'policy'];
+
+const layerRules = LAYERS.map((layer, index) => {
+  const above = LAYERS.slice(0, index).map((name) => `../**/${name}/*`);
+  const patterns = [
+    above.length > 0 && { group: above, message: `${layer} may import only the layers below it.` },
+    layer !== 'cluster' && {
+      group: ['@kubernetes/client-node', '@kubernetes/client-node/*'],
+      allowTypeImports: true,
+      message: 'Only src/cluster uses the Kubernetes client at run time.',
+    },
+    ['policy', 'admission'].includes(layer) && { group: ['node:*'], message: `${layer} is pure.` },
+  ].filter(Boolean);
+  return {
+    files: [`src/${layer}/**`],
+    rules: {
+      '@typescript-eslint/no-restricted-imports': ['error', { patterns }],
+      ...(layer !== 'cli' && {
+        'no-restricted-properties': [
+          'error',
+          { object: 'process', property: 'env' },
+          { object: 'process', property: 'argv' },
+        ],
+      }),
+    },
+  };
+});
+
+export default defineConfig(
+  { ignores: ['dist'] },
+  js.configs.recommended,
+  {
+    files: ['src/**/*.ts', 'scripts/**/*.ts'],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      complexity: ['error', 15],
+      eqeqeq: ['error', 'always', { null: 'ignore' }],
+      'max-depth': ['error', 3],
+      'max-lines': ['error', 200],
+      'max-params': ['error', 4],
+    },
+  },
+  ...layerRules,
+  {
+    files: ['test/**/*.ts'],
+    extends: [ts.configs.recommended],
+    rules: { '@typescript-eslint/no-explicit-any': 'off' },
+  },
+);

@@ -1,0 +1,9 @@
+import type { Mode } from '../policy/actions.js';
+import type { Webhook } from './decision.js';
+
+/** A dry-run Pod with this label gets a warning that says who answered. Nothing else shows a fail-open webhook works. */
+export const DOCTOR_LABEL = 'probeguard/doctor';
+
+export function doctorAnswer(webhook: Webhook, mode: Mode): string {
+  return `probeguard answered /${webhook} in mode ${mode}`;
+}

@@ -1,0 +1,32 @@
+import { listSome, printable } from '../policy/text.js';
+import type { Call } from './decide.js';
+import type { Decision } from './decision.js';
+import { applyOperations } from './operations.js';
+import { REVIEW_TYPE } from './request.js';
+
+const MAX_AUDITED_FINDINGS = 20;
+
+/** The one finishing step: the body that answers a call. It uses up the request's object, to try the patch on it. */
+export function encodeResponse({ request, mode }: Call, decision: Decision): string {
+  const { outcome, operations, warnings, refusal } = decision;
+  const patch = operations.length > 0 ? Buffer.from(JSON.stringify(operations)).toString('base64') : undefined;
+  // A patch that does not apply rejects the Pod even under `failurePolicy: Ignore`. An error from here does not.
+  if (request.object) applyOperations(request.object, operations);
+  const response = {
+    uid: request.uid,
+    allowed: refusal === undefined,
+    status: refusal && { code: 403, reason: 'Forbidden', message: refusal },
+    patchType: patch && 'JSONPatch',
+    patch,
+    warnings: warnings.length > 0 ? warnings : undefined,
+    // The outcome is a key because a second pass may not give a key a new value.
+    auditAnnotations: { mode, [outcome]: summarize(decision) },
+  };
+  return JSON.stringify({ apiVersion: REVIEW_TYPE.apiVersion, kind: REVIEW_TYPE.kind, response });
+}
+
+/** Rules and containers only: messages can quote a command. */
+function summarize({ findings }: Decision): string {
+  const entries = findings.map(({ rule, container, action }) => `${rule}:${printable(container.name)}=${action}`);
+  return listSome(entries, MAX_AUDITED_FINDINGS) || 'no findings';
+}

@@ -1,0 +1,10 @@
+/** The UTC day as YYYY-MM-DD. Days in this form compare correctly as strings. */
+export function dayOf(time: Date): string {
+  return time.toISOString().slice(0, 10);
+}
+
+export function isDay(text: unknown): text is string {
+  if (typeof text !== 'string' || !/^\d{4}-\d\d-\d\d$/.test(text)) return false;
+  const time = new Date(text);
+  return !Number.isNaN(time.getTime()) && dayOf(time) === text;
+}

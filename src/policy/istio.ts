@@ -1,0 +1,29 @@
+import { Fields, isObject, MalformedError, parseOrUndefined, type JsonObject } from './json.js';
+import { readHandler, type Handler } from './probe.js';
+
+// Istio writes about 150 bytes a probe. Parsing megabytes of a tenant's brackets would take many times that in memory.
+const MAX_PROBERS_LENGTH = 256 * 1024;
+
+/** Istio points every probe at its own agent, and keeps the originals in the proxy's environment. */
+export function readIstioProbers(containers: Fields[]): JsonObject {
+  const text = containers
+    .find((container) => container.raw.name === 'istio-proxy')
+    ?.objects('env')
+    .findLast((variable) => variable.raw.name === 'ISTIO_KUBE_APP_PROBERS')
+    ?.string('value');
+  const probers = text && text.length <= MAX_PROBERS_LENGTH ? parseOrUndefined(text) : undefined;
+  return isObject(probers) ? probers : {};
+}
+
+/** The handler as its owner wrote it. */
+export function beforeIstio(handler: Handler, probers: JsonObject): Handler {
+  if (handler.type !== 'httpGet' || !handler.path.startsWith('/app-health/')) return handler;
+  const original = probers[handler.path];
+  try {
+    return (isObject(original) ? readHandler(new Fields(original)) : undefined) ?? handler;
+  } catch (error) {
+    // The variable is free text to the API server, so a broken one must not hide the rest of the Pod.
+    if (error instanceof MalformedError) return handler;
+    throw error;
+  }
+}

@@ -1,0 +1,91 @@
+export type JsonObject = Record<string, unknown>;
+export type Path = readonly (string | number)[];
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** The value at `path`, or undefined where the way there is missing or null. */
+export function valueAt(root: unknown, path: Path): unknown {
+  let value = root;
+  for (const key of path) {
+    if (typeof value !== 'object' || value === null) return undefined;
+    value = (value as JsonObject)[key];
+  }
+  return value ?? undefined;
+}
+
+/** For JSON that users can edit, where a broken text means the same as none. */
+export function parseOrUndefined(text: unknown): unknown {
+  try {
+    return typeof text === 'string' ? JSON.parse(text) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function formatPath(path: Path): string {
+  return path.map((key, index) => (typeof key === 'number' ? `[${key}]` : index === 0 ? key : `.${key}`)).join('');
+}
+
+/** A field has the wrong type. The message names the field and never its value, which may be a secret. */
+export class MalformedError extends Error {
+  constructor(
+    readonly path: Path,
+    expected: string,
+  ) {
+    super(`${formatPath(path)} must be ${expected}`);
+  }
+}
+
+/** Typed access to an object that nobody has validated yet. Null counts as absent, as it does in the API server. */
+export class Fields {
+  constructor(
+    readonly raw: JsonObject,
+    readonly path: Path = [],
+  ) {}
+
+  string(key: string): string | undefined {
+    const value = this.raw[key] ?? undefined;
+    if (value === undefined || typeof value === 'string') return value;
+    throw this.malformed(key, 'a string');
+  }
+
+  integer(key: string): number | undefined {
+    const value = this.raw[key] ?? undefined;
+    if (value === undefined || Number.isInteger(value)) return value as number | undefined;
+    throw this.malformed(key, 'a whole number');
+  }
+
+  object(key: string): Fields | undefined {
+    const value = this.raw[key];
+    if (value == null) return undefined;
+    if (isObject(value)) return new Fields(value, [...this.path, key]);
+    throw this.malformed(key, 'an object');
+  }
+
+  objects(key: string): Fields[] {
+    return this.list(key).map((item, index) => {
+      const path = [...this.path, key, index];
+      if (isObject(item)) return new Fields(item, path);
+      throw new MalformedError(path, 'an object');
+    });
+  }
+
+  strings(key: string): string[] {
+    return this.list(key).map((item, index) => {
+      if (item === null || typeof item === 'string') return item ?? '';
+      throw new MalformedError([...this.path, key, index], 'a string');
+    });
+  }
+
+  malformed(key: string, expected: string): MalformedError {
+    return new MalformedError([...this.path, key], expected);
+  }
+
+  private list(key: string): unknown[] {
+    const value = this.raw[key] ?? [];
+    if (Array.isArray(value)) return value;
+    throw this.malformed(key, 'a list');
+  }
+}

@@ -1,0 +1,95 @@
+import type { Fields, JsonObject } from './json.js';
+
+export const PROBE_FIELDS = ['livenessProbe', 'readinessProbe', 'startupProbe'] as const;
+export type ProbeField = (typeof PROBE_FIELDS)[number];
+
+export type Port = number | string;
+
+export type Handler =
+  | { type: 'httpGet'; host: string; port: Port; path: string; hostHeader: string }
+  | { type: 'tcpSocket'; host: string; port: Port }
+  | { type: 'grpc'; port: Port; service: string }
+  | { type: 'exec'; command: string[] };
+
+/** A probe with the API server's defaults filled in. */
+export interface Probe {
+  /** Absent when the probe has none, or more than one. */
+  handler: Handler | undefined;
+  initialDelaySeconds: number;
+  timeoutSeconds: number;
+  periodSeconds: number;
+  successThreshold: number;
+  failureThreshold: number;
+  terminationGracePeriodSeconds: number | undefined;
+  raw: JsonObject;
+}
+
+/** The API stores a probe's numbers in 32 bits. */
+export const MAX_THRESHOLD = 2 ** 31 - 1;
+
+const HANDLER_TYPES = ['httpGet', 'tcpSocket', 'grpc', 'exec'] as const;
+const MAX_PROBE_DEPTH = 16;
+
+export function readProbe(probe: Fields): Probe {
+  return {
+    handler: readHandler(probe),
+    initialDelaySeconds: probe.integer('initialDelaySeconds') ?? 0,
+    // An explicit 0 becomes the default too.
+    timeoutSeconds: probe.integer('timeoutSeconds') || 1,
+    periodSeconds: probe.integer('periodSeconds') || 10,
+    successThreshold: probe.integer('successThreshold') || 1,
+    failureThreshold: probe.integer('failureThreshold') || 3,
+    terminationGracePeriodSeconds: probe.integer('terminationGracePeriodSeconds'),
+    raw: probe.raw,
+  };
+}
+
+export function readProbeOf(container: Fields, field: ProbeField): Probe | undefined {
+  const probe = container.object(field);
+  // A patch copies keys that we don't know, and JSON.stringify recurses into them.
+  if (probe && isDeeperThan(probe.raw, MAX_PROBE_DEPTH)) {
+    throw container.malformed(field, `at most ${MAX_PROBE_DEPTH} levels deep`);
+  }
+  return probe && readProbe(probe);
+}
+
+/** How long a probe must keep failing before the kubelet acts. */
+export function windowOf(probe: Probe): number {
+  return probe.failureThreshold * probe.periodSeconds;
+}
+
+export function readHandler(probe: Fields): Handler | undefined {
+  const [type, another] = HANDLER_TYPES.filter((key) => probe.raw[key] != null);
+  const fields = type && !another ? probe.object(type) : undefined;
+  if (!type || !fields) return undefined;
+  switch (type) {
+    case 'httpGet':
+      return readHttpGet(fields);
+    case 'tcpSocket':
+      return { type, host: fields.string('host') ?? '', port: readPort(fields) };
+    case 'grpc':
+      return { type, port: readPort(fields), service: fields.string('service') ?? '' };
+    case 'exec':
+      return { type, command: fields.strings('command') };
+  }
+}
+
+function readHttpGet(httpGet: Fields): Handler {
+  const hostHeader = httpGet.objects('httpHeaders').find((header) => header.string('name')?.toLowerCase() === 'host');
+  return {
+    type: 'httpGet',
+    host: httpGet.string('host') ?? '',
+    port: readPort(httpGet),
+    path: httpGet.string('path') ?? '/',
+    hostHeader: hostHeader?.string('value') ?? '',
+  };
+}
+
+function readPort(handler: Fields): Port {
+  return typeof handler.raw.port === 'string' ? handler.raw.port : (handler.integer('port') ?? 0);
+}
+
+function isDeeperThan(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((child) => isDeeperThan(child, levels - 1));
+}

@@ -1,0 +1,23 @@
+import { windowOf } from '../probe.js';
+import type { Rule } from '../rule.js';
+
+const MIN_WINDOW_SECONDS = 10;
+
+export const hastyLivenessRule: Rule = {
+  id: 'hasty-liveness',
+  summary: `Liveness has \`failureThreshold: 1\` or a window under ${MIN_WINDOW_SECONDS} s`,
+  defaultAction: 'warn',
+  scope: 'probes',
+  options: {},
+
+  check({ livenessProbe: liveness }) {
+    if (!liveness || liveness.periodSeconds < 0) return undefined;
+    const needed = Math.max(2, Math.ceil(MIN_WINDOW_SECONDS / liveness.periodSeconds));
+    if (liveness.failureThreshold >= needed) return undefined;
+    const patience = liveness.failureThreshold === 1 ? 'one failed check' : `${windowOf(liveness)} s`;
+    return {
+      message: `fails liveness after ${patience}, so a short pause restarts it`,
+      fix: `raise failureThreshold to at least ${Math.max(3, needed)}`,
+    };
+  },
+};

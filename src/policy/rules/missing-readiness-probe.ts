@@ -1,0 +1,20 @@
+import type { Rule } from '../rule.js';
+
+export const missingReadinessProbeRule: Rule = {
+  id: 'missing-readiness-probe',
+  summary: 'The Pod declares a port, and no container has a readiness or startup probe',
+  defaultAction: 'warn',
+  scope: 'serving',
+  options: {},
+
+  check(container, { ownContainers }) {
+    // One probe anywhere holds back the whole Pod, so only the first container with a port is reported.
+    const [port] = container.ports;
+    if (!port || container !== ownContainers.find(({ ports }) => ports.length > 0)) return undefined;
+    if (ownContainers.some((other) => other.readinessProbe ?? other.startupProbe)) return undefined;
+    return {
+      message: `declares port ${port.number} and the Pod has no readiness probe, so it gets traffic before it can serve`,
+      fix: 'add a readinessProbe',
+    };
+  },
+};

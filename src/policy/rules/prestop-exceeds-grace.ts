@@ -1,0 +1,19 @@
+import type { Rule } from '../rule.js';
+import { leadingSleepSeconds } from '../shell.js';
+
+export const prestopExceedsGraceRule: Rule = {
+  id: 'prestop-exceeds-grace',
+  summary: "The container's own sleep hook uses the whole grace period",
+  defaultAction: 'warn',
+  scope: 'serving',
+  options: {},
+
+  check({ preStop }, { pod }) {
+    const seconds = preStop?.command ? leadingSleepSeconds(preStop.command) : preStop?.sleepSeconds;
+    if (!seconds || seconds < pod.gracePeriodSeconds) return undefined;
+    return {
+      message: `sleeps ${seconds} s in preStop with a grace period of ${pod.gracePeriodSeconds} s, so it is killed 2 s after SIGTERM`,
+      fix: `raise terminationGracePeriodSeconds to ${Math.ceil(seconds)} plus the time it needs to shut down`,
+    };
+  },
+};

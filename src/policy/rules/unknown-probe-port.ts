@@ -1,0 +1,34 @@
+import { unresolvedPortName } from '../endpoint.js';
+import { PROBE_FIELDS, type ProbeField } from '../probe.js';
+import type { Rule } from '../rule.js';
+import { quote } from '../text.js';
+
+const CONSEQUENCES: Record<ProbeField, string> = {
+  livenessProbe: 'a hang is never restarted',
+  readinessProbe: 'it never turns ready',
+  startupProbe: 'it never counts as started',
+};
+
+export const unknownProbePortRule: Rule = {
+  id: 'unknown-probe-port',
+  summary: 'A probe names a port that its container does not declare',
+  defaultAction: 'warn',
+  scope: 'probes',
+  options: {},
+
+  check(container) {
+    const uses: string[] = [];
+    const consequences: string[] = [];
+    for (const field of PROBE_FIELDS) {
+      const name = unresolvedPortName(container[field], container);
+      if (name === undefined) continue;
+      uses.push(`${quote(name)} of its ${field}`);
+      consequences.push(CONSEQUENCES[field]);
+    }
+    if (uses.length === 0) return undefined;
+    return {
+      message: `does not declare the port ${uses.join(' or ')}, so ${consequences.join(' and ')}`,
+      fix: "add the name to this container's ports, or use the number",
+    };
+  },
+};

@@ -1,0 +1,27 @@
+import { dayOf } from './dates.js';
+import { evaluate, type Evaluation } from './evaluate.js';
+import { Fields } from './json.js';
+import { readPod } from './pod.js';
+import { DEFAULT_POLICY, type Policy } from './settings.js';
+
+const PROBE = { httpGet: { path: '/healthz', port: 8080 } };
+
+/** A Pod with all three of the mistakes that probeguard is for. */
+const CANARY = { spec: { containers: [{ name: 'canary', livenessProbe: PROBE, readinessProbe: PROBE }] } };
+
+const EXPECTED = 'shared-endpoint deny, missing-startup-probe patch, missing-prestop patch; start 150, grace 35';
+
+/** Throws unless the policy module gives the canary its known verdict. It needs nothing outside the process. */
+export function checkCanary(): void {
+  const { findings, patched } = evaluateCanary(DEFAULT_POLICY);
+  const actions = findings.map(({ rule, action }) => `${rule} ${action}`).join(', ');
+  const threshold = patched.containers[0]?.startupProbe?.failureThreshold ?? 0;
+  const verdict = `${actions}; start ${threshold}, grace ${patched.gracePeriodSeconds}`;
+  if (verdict !== EXPECTED) throw new Error(`the canary Pod got "${verdict}" in place of "${EXPECTED}"`);
+}
+
+/** Throws unless this policy evaluates. */
+export function evaluateCanary(policy: Policy): Evaluation {
+  const context = { policy, mode: 'enforce', namespace: 'default', today: dayOf(new Date()) } as const;
+  return evaluate(readPod(new Fields(CANARY), 'Pod'), context, { mayPatch: true, mayRefuse: () => true });
+}
