@@ -1,0 +1,53 @@
+{{- define "probeguard.fullname" -}}
+{{- $fromRelease := contains "probeguard" .Release.Name | ternary .Release.Name (printf "%s-probeguard" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $fromRelease | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "probeguard.selector" -}}
+app.kubernetes.io/name: probeguard
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "probeguard.labels" -}}
+{{- $ours := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service -}}
+{{- merge (include "probeguard.selector" . | fromYaml) $ours .Values.commonLabels | toYaml -}}
+{{- end -}}
+
+{{/* Takes a dict: root, and optionally suffix, clusterScoped, labels and annotations. */}}
+{{- define "probeguard.metadata" -}}
+metadata:
+  name: {{ print (include "probeguard.fullname" .root) (.suffix | default "") | quote }}
+  {{- if not .clusterScoped }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- merge (include "probeguard.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
+  {{- with merge dict (.annotations | default dict) .root.Values.commonAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end -}}
+
+{{- define "probeguard.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end -}}
+{{- end -}}
+
+{{/* The Secret that holds the certificate. cert-manager's has its own name, because a Secret's type cannot change. */}}
+{{- define "probeguard.secretName" -}}
+{{- if eq .Values.tls.source "secret" -}}
+{{ required "tls.source is secret, so tls.secretName is required" .Values.tls.secretName }}
+{{- else -}}
+{{ include "probeguard.fullname" . }}-{{ eq .Values.tls.source "self" | ternary "tls" "issued" }}
+{{- end -}}
+{{- end -}}
+
+{{- define "probeguard.checkValues" -}}
+{{- range $key, $source := dict "secretName" "secret" "caBundle" "secret" "issuerRef" "cert-manager" }}
+{{- if and (get $.Values.tls $key) (ne $.Values.tls.source $source) }}
+{{- fail (printf "tls.%s is set, but tls.source is %s and not %s" $key $.Values.tls.source $source) }}
+{{- end }}
+{{- end }}
+{{- if eq (int .Values.port) (int .Values.healthPort) }}
+{{- fail "port and healthPort must differ" }}
+{{- end }}
+{{- end -}}

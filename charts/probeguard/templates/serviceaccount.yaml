@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "probeguard.metadata" (dict "root" .) }}
+automountServiceAccountToken: false

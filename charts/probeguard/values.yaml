@@ -1,0 +1,105 @@
+# false removes both webhook configurations, whatever the namespaces' labels say. It works with every replica dead.
+enabled: true
+
+# The policy file: see docs/settings.md. A change rolls the replicas.
+policy:
+  # enforce, patch, warn or disabled. The namespace label probeguard/mode overrides it.
+  mode: enforce
+
+# With Ignore, Pods are admitted unchecked while the webhook is away. With Fail, they wait for it.
+failurePolicy: Ignore
+# An answer takes milliseconds. This is how long each Pod is held up when none comes.
+timeoutSeconds: 3
+# Never checked, beside kube-system, kube-node-lease and the release's own namespace.
+excludedNamespaces: []
+
+image:
+  # No image is published. This is the name that the README builds.
+  repository: probeguard
+  # Empty for the chart's appVersion.
+  tag: ''
+  # Such as sha256:..., to pin the image.
+  digest: ''
+  pullPolicy: IfNotPresent
+# Such as [{ name: registry-login }].
+imagePullSecrets: []
+
+tls:
+  # self needs nothing else in the cluster. With cert-manager or secret, the Pods get no API permissions and no token.
+  source: self
+  # For self. The certificate and its CA are renewed after two thirds of it.
+  lifetimeSeconds: 31536000
+  # For secret: a Secret with tls.crt and tls.key for <fullname>.<namespace>.svc, and the PEM text of its CA.
+  secretName: ''
+  caBundle: ''
+  # For cert-manager: your own issuer, such as { kind: ClusterIssuer, name: internal }. Empty makes a private CA.
+  issuerRef: {}
+
+# With one replica, each restart of its node is a gap.
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# See docs/performance.md. There is no CPU limit, because throttling would delay every Pod in the cluster.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 256Mi
+
+# A private GKE control plane reaches only 443 and 10250 unless you open a port.
+port: 8443
+# For /livez, /readyz and /metrics.
+healthPort: 8080
+# For a control plane that cannot reach Pod addresses, such as EKS with an overlay network.
+hostNetwork: false
+# debug adds a line for every decision.
+logLevel: info
+
+# Such as system-cluster-critical. With failurePolicy Fail, nothing can start while these Pods wait for room.
+priorityClassName: ''
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes and zones where that is possible.
+topologySpreadConstraints: []
+
+# Both meet the restricted Pod Security level. The image names its own user, so OpenShift can assign another.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# Empty names everything after the release.
+fullnameOverride: ''
+# On every object.
+commonLabels: {}
+commonAnnotations: {}
+podLabels: {}
+podAnnotations: {}
+# On both webhook configurations. This one stops AKS from editing their selectors, which would show as drift.
+webhookAnnotations:
+  admissions.enforcer/disabled: 'true'
+
+# These two need the Prometheus Operator. Their labels are for its selectors.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Who may call each port, as NetworkPolicy peers. Empty allows all: the API server's address differs by platform.
+  webhookFrom: []
+  metricsFrom: []

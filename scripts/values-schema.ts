@@ -1,0 +1,66 @@
+import * as z from 'zod';
+import { policySchema } from '../src/policy/settings-schema.js';
+
+const text = z.string();
+const flag = z.boolean();
+const port = z.int().min(1).max(65535);
+const stringMap = z.record(text, text);
+/** A piece of a Kubernetes object, which the API server validates. */
+const fragment = z.record(text, z.unknown());
+const quantities = z.record(text, z.union([text, z.number()]));
+
+function section(shape: z.ZodRawShape): z.ZodType {
+  return z.strictObject(shape).partial();
+}
+
+const values = section({
+  enabled: flag,
+  policy: policySchema,
+  failurePolicy: z.enum(['Ignore', 'Fail']),
+  timeoutSeconds: z.int().min(1).max(30),
+  excludedNamespaces: z.array(text.regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/)),
+  image: section({
+    repository: text.min(1),
+    // `--set image.tag=7` is a number.
+    tag: z.union([text, z.int().min(0).max(999_999)]),
+    digest: text.regex(/^(sha\d+:[0-9a-f]+)?$/),
+    pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']),
+  }),
+  imagePullSecrets: z.array(z.strictObject({ name: text })),
+  tls: section({
+    source: z.enum(['self', 'cert-manager', 'secret']),
+    lifetimeSeconds: z.int().min(60).max(315_360_000),
+    secretName: text,
+    caBundle: text.regex(/^$|-----BEGIN CERTIFICATE-----/),
+    issuerRef: section({ name: text, kind: text, group: text }),
+  }),
+  replicas: z.int().min(0).max(1000),
+  podDisruptionBudget: section({ enabled: flag, maxUnavailable: z.int().min(1).max(1000) }),
+  resources: section({ requests: quantities, limits: quantities }),
+  port,
+  healthPort: port,
+  hostNetwork: flag,
+  logLevel: z.enum(['debug', 'info', 'warn', 'error']),
+  priorityClassName: text,
+  nodeSelector: stringMap,
+  tolerations: z.array(fragment),
+  affinity: fragment,
+  topologySpreadConstraints: z.array(fragment),
+  podSecurityContext: fragment,
+  securityContext: fragment,
+  fullnameOverride: text,
+  commonLabels: stringMap,
+  commonAnnotations: stringMap,
+  podLabels: stringMap,
+  podAnnotations: stringMap,
+  webhookAnnotations: stringMap,
+  serviceMonitor: section({ enabled: flag, interval: text.regex(/^\d+[smh]$/), labels: stringMap }),
+  prometheusRule: section({ enabled: flag, labels: stringMap }),
+  networkPolicy: section({ enabled: flag, webhookFrom: z.array(fragment), metricsFrom: z.array(fragment) }),
+  // Helm adds this to the values of every subchart.
+  global: fragment,
+});
+
+export function valuesSchema(): string {
+  return `${JSON.stringify(z.toJSONSchema(values, { target: 'draft-7' }), null, 2)}\n`;
+}

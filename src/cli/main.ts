@@ -1,0 +1,13 @@
+import { CommanderError } from 'commander';
+import { printable } from '../policy/text.js';
+import { createProgram } from './program.js';
+import { UsageError } from './usage-error.js';
+
+try {
+  await createProgram().parseAsync();
+} catch (error) {
+  // Exit code 1 means a finding, so no failure may use it. Commander has printed its own message.
+  if (error instanceof UsageError) console.error(`probeguard: ${printable(error.message, 4000)}`);
+  else if (!(error instanceof CommanderError)) console.error(error);
+  process.exit(error instanceof CommanderError && error.exitCode === 0 ? 0 : 2);
+}

@@ -1,0 +1,54 @@
+import { serve } from '../server/serve.js';
+import { directorySource } from '../tls/directory.js';
+import type { CertificateSource } from '../tls/source.js';
+import { loadPolicy } from './policy-file.js';
+import { UsageError } from './usage-error.js';
+
+export interface ServeFlags {
+  host: string;
+  port: number;
+  healthPort: number;
+  logLevel: string;
+  drainSeconds: number;
+  policy?: string;
+  certDir?: string;
+  secret?: string;
+  service?: string;
+  namespace?: string;
+  configuration?: string;
+  certLifetimeSeconds: number;
+}
+
+export async function runServe(flags: ServeFlags): Promise<never> {
+  const stop = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => stop.abort());
+
+  const policy = await loadPolicy(flags.policy);
+  const certificates = await (flags.certDir === undefined ? selfManaged(flags) : fromDirectory(flags.certDir));
+  await serve({ ...flags, policy, certificates }, stop.signal).catch((error: unknown) => {
+    const { syscall, message } = error as NodeJS.ErrnoException;
+    throw syscall ? new UsageError(`cannot listen: ${message}`) : error;
+  });
+  process.exit(0);
+}
+
+async function fromDirectory(directory: string): Promise<CertificateSource> {
+  const source = directorySource(directory);
+  await source.read().catch((error: unknown) => {
+    throw new UsageError(`--cert-dir ${directory}: ${(error as Error).message}`);
+  });
+  return source;
+}
+
+async function selfManaged(flags: ServeFlags): Promise<CertificateSource> {
+  const { secret, service, namespace, configuration } = flags;
+  if (!secret || !service || !namespace)
+    throw new UsageError('give --cert-dir, or --secret, --service and --namespace');
+  if (!process.env.KUBERNETES_SERVICE_HOST) throw new UsageError('--secret works only inside a Pod; use --cert-dir');
+  // The other sources never talk to the API server, and are spared its client.
+  const { connectInCluster } = await import('../cluster/kubeconfig.js');
+  const { CertificateStore } = await import('../cluster/certificate-store.js');
+  const { SelfManagedSource } = await import('../tls/self-managed.js');
+  const store = new CertificateStore(connectInCluster(), { namespace, secret, configuration });
+  return new SelfManagedSource(store, `${service}.${namespace}.svc`, flags.certLifetimeSeconds * 1000);
+}

@@ -1,0 +1,89 @@
+import type { V1MutatingWebhookConfiguration, V1Secret } from '@kubernetes/client-node';
+import { hasStatus, type KubeApi } from './api.js';
+
+export interface StoreNames {
+  namespace: string;
+  secret: string;
+  /** The name of both webhook configurations. Absent while the chart has them switched off. */
+  configuration?: string;
+}
+
+export interface StoredSecret {
+  files: Partial<Record<string, string>>;
+  /** False if somebody else has written the Secret since it was read. */
+  write(files: Record<string, string>): Promise<boolean>;
+}
+
+export interface StoredConfiguration {
+  /** The `caBundle` of each entry. */
+  bundles: string[];
+  /** False if somebody else has written the configuration since it was read. */
+  publish(bundle: string): Promise<boolean>;
+}
+
+/** Short, so that a request into a dead connection does not hold up the next round. */
+const TIMEOUT_MS = 5000;
+
+export const CONFIGURATION_PATHS = ['mutating', 'validating'].map(
+  (type) => `/apis/admissionregistration.k8s.io/v1/${type}webhookconfigurations`,
+);
+
+/** The objects that hold a self-managed certificate. Every write is conditional on the version that was read. */
+export class CertificateStore {
+  constructor(
+    private readonly api: KubeApi,
+    private readonly names: StoreNames,
+  ) {}
+
+  async readSecret(): Promise<StoredSecret> {
+    const path = `/api/v1/namespaces/${this.names.namespace}/secrets/${this.names.secret}`;
+    const secret = await this.api.get<Pick<V1Secret, 'metadata' | 'data'>>(path, TIMEOUT_MS);
+    return {
+      files: mapValues(secret.data ?? {}, decode),
+      write: (files) => this.write('PUT', path, { ...secret, data: { ...secret.data, ...mapValues(files, encode) } }),
+    };
+  }
+
+  async readConfigurations(): Promise<StoredConfiguration[]> {
+    const { configuration: name } = this.names;
+    return Promise.all(name ? CONFIGURATION_PATHS.map((path) => this.readConfiguration(`${path}/${name}`)) : []);
+  }
+
+  private async readConfiguration(path: string): Promise<StoredConfiguration> {
+    const { metadata, webhooks = [] } = await this.api.get<V1MutatingWebhookConfiguration>(path, TIMEOUT_MS);
+    return {
+      bundles: webhooks.map(({ clientConfig }) => decode(clientConfig.caBundle ?? '')),
+      publish: (bundle) =>
+        this.write('PATCH', path, [
+          { op: 'replace', path: '/metadata/resourceVersion', value: metadata?.resourceVersion },
+          ...webhooks.map((_, i) => ({
+            op: 'add',
+            path: `/webhooks/${i}/clientConfig/caBundle`,
+            value: encode(bundle),
+          })),
+        ]),
+    };
+  }
+
+  private async write(method: 'PUT' | 'PATCH', path: string, body: unknown): Promise<boolean> {
+    try {
+      await this.api.send({ method, path, body, timeoutMs: TIMEOUT_MS });
+      return true;
+    } catch (error) {
+      if (hasStatus(error, 409)) return false;
+      throw error;
+    }
+  }
+}
+
+function mapValues(record: Record<string, string>, convert: (value: string) => string): Record<string, string> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value)]));
+}
+
+function encode(text: string): string {
+  return Buffer.from(text).toString('base64');
+}
+
+function decode(base64: string): string {
+  return Buffer.from(base64, 'base64').toString();
+}

@@ -1,0 +1,58 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { OUTCOMES, WEBHOOKS, type Decision, type Webhook } from '../admission/decision.js';
+import { RULES } from '../policy/rules/index.js';
+
+const ERROR_CAUSES = ['bad_request', 'too_large', 'overloaded', 'internal', 'certificate'] as const;
+export type ErrorCause = (typeof ERROR_CAUSES)[number];
+
+/** Every label has a fixed set of values: none holds a name from the cluster. */
+export class Metrics {
+  readonly registry = new Registry();
+
+  private readonly reviews = this.counter('reviews', 'Reviews answered', ['webhook', 'outcome']);
+  private readonly findings = this.counter('findings', 'Findings, by what was done about them', ['rule', 'action']);
+  private readonly patches = this.counter('patches', 'Fields changed in Pods', ['rule']);
+  private readonly errors = this.counter('errors', 'Calls without a verdict, and certificate faults', ['cause']);
+  private readonly duration = new Histogram({
+    name: 'probeguard_review_duration_seconds',
+    help: 'From the last byte of a review to its answer',
+    labelNames: ['webhook'],
+    buckets: [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 3],
+    registers: [this.registry],
+  });
+  private readonly expiry = new Gauge({
+    name: 'probeguard_certificate_expiry_timestamp_seconds',
+    help: 'When the certificate in use expires; 0 while there is none',
+    registers: [this.registry],
+  });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry });
+    // A series that first appears with the value 1 shows no increase.
+    for (const cause of ERROR_CAUSES) this.errors.inc({ cause }, 0);
+    for (const webhook of WEBHOOKS) OUTCOMES.forEach((outcome) => this.reviews.inc({ webhook, outcome }, 0));
+    for (const { id: rule, patchSummary } of RULES) {
+      ['deny', 'patch', 'warn'].forEach((action) => this.findings.inc({ rule, action }, 0));
+      if (patchSummary) this.patches.inc({ rule }, 0);
+    }
+  }
+
+  recordReview(webhook: Webhook, { outcome, findings, changes }: Decision, seconds: number): void {
+    this.reviews.inc({ webhook, outcome });
+    for (const { rule, action } of findings) this.findings.inc({ rule, action });
+    for (const { rule } of changes) this.patches.inc({ rule });
+    this.duration.observe({ webhook }, seconds);
+  }
+
+  recordError(cause: ErrorCause): void {
+    this.errors.inc({ cause });
+  }
+
+  recordExpiry(timeMs: number): void {
+    this.expiry.set(timeMs / 1000);
+  }
+
+  private counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+    return new Counter({ name: `probeguard_${name}_total`, help, labelNames, registers: [this.registry] });
+  }
+}

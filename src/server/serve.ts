@@ -1,0 +1,52 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { pino, stdTimeFunctions } from 'pino';
+import type { Policy } from '../policy/settings.js';
+import { follow, type CertificateSource } from '../tls/source.js';
+import { certificateListener } from './certificates.js';
+import { createHealthApp } from './health.js';
+import { Metrics } from './metrics.js';
+import type { ServerState } from './state.js';
+import { createWebhookApp } from './webhook.js';
+
+export interface ServerOptions {
+  host: string;
+  port: number;
+  healthPort: number;
+  logLevel: string;
+  drainSeconds: number;
+  policy: Policy;
+  certificates: CertificateSource;
+}
+
+/** How long requests in flight get once the listener has closed. */
+const CLOSE_DEADLINE_MS = 5000;
+
+/** Serves until `stop` aborts, then drains. The caller ends the process, and with it whatever has stalled. */
+export async function serve(options: ServerOptions, stop: AbortSignal): Promise<void> {
+  const { policy } = options;
+  // For this name fastify would start a second server, which would never get the certificate.
+  const host = options.host === 'localhost' ? '127.0.0.1' : options.host;
+  const log = pino({
+    level: options.logLevel,
+    base: undefined,
+    timestamp: stdTimeFunctions.isoTime,
+    formatters: { level: (level) => ({ level }) },
+  });
+  const state: ServerState = { policy, log, metrics: new Metrics(), isShuttingDown: false };
+  const webhook = createWebhookApp(state);
+  const health = createHealthApp(state);
+
+  const webhookUrl = await webhook.listen({ host, port: options.port });
+  void follow(options.certificates, certificateListener(webhook.server, state), stop);
+  const healthUrl = await health.listen({ host, port: options.healthPort });
+  log.info({ webhookUrl, healthUrl, mode: policy.mode }, 'listening');
+
+  if (!stop.aborted) await once(stop, 'abort');
+  state.isShuttingDown = true;
+  log.info({ drainSeconds: options.drainSeconds }, 'shutting down');
+  await sleep(options.drainSeconds * 1000);
+  await Promise.race([webhook.close(), sleep(CLOSE_DEADLINE_MS)]);
+  await health.close();
+  log.info('stopped');
+}

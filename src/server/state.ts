@@ -1,0 +1,13 @@
+import type { Logger } from 'pino';
+import type { Policy } from '../policy/settings.js';
+import type { Metrics } from './metrics.js';
+
+/** What the two listeners share. */
+export interface ServerState {
+  readonly policy: Policy;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  /** Absent until there is a certificate that the API server trusts. */
+  certificateExpiryMs?: number;
+  isShuttingDown: boolean;
+}

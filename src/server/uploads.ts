@@ -1,0 +1,58 @@
+import type { IncomingMessage } from 'node:http';
+import { RequestError } from './request-error.js';
+
+const MIB = 1024 * 1024;
+/** An update holds two objects, and the API server takes 3 MiB for each. */
+const MAX_BODY_BYTES = 7 * MIB;
+/** For all unfinished uploads together. */
+const MAX_BUFFERED_BYTES = 3 * MAX_BODY_BYTES;
+
+type Done = (error: Error | null, body?: Buffer) => void;
+
+/**
+ * Reads request bodies within one memory budget. When that runs out the oldest upload goes: the API server sends a
+ * review in milliseconds, so the oldest is a stalled one, and stalled ones can never lock the others out.
+ */
+export class Uploads {
+  private bufferedBytes = 0;
+  /** How to end each upload that holds bytes, oldest first. */
+  private readonly unfinished = new Set<(error: Error) => void>();
+
+  read(stream: IncomingMessage, done: Done): void {
+    if (Number(stream.headers['content-length']) > MAX_BODY_BYTES) {
+      done(tooLarge());
+      return;
+    }
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+
+    const finish = (error: Error | null): void => {
+      stream.off('data', onData).off('end', onEnd).off('error', onError);
+      this.unfinished.delete(finish);
+      this.bufferedBytes -= bytes;
+      done(error, error ? undefined : chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
+    };
+    const onData = (chunk: Buffer): void => {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      this.bufferedBytes += chunk.length;
+      this.unfinished.add(finish);
+      if (bytes > MAX_BODY_BYTES) finish(tooLarge());
+      else if (this.bufferedBytes > MAX_BUFFERED_BYTES) this.evictOldest();
+    };
+    const onEnd = (): void => finish(null);
+    const onError = (): void => finish(new RequestError(400, 'the upload broke off'));
+    stream.on('data', onData).on('end', onEnd).on('error', onError);
+  }
+
+  private evictOldest(): void {
+    for (const finish of this.unfinished) {
+      if (this.bufferedBytes <= MAX_BUFFERED_BYTES) return;
+      finish(new RequestError(429, 'too many large uploads at once'));
+    }
+  }
+}
+
+function tooLarge(): RequestError {
+  return new RequestError(413, `the body is larger than ${MAX_BODY_BYTES / MIB} MiB`);
+}

@@ -1,0 +1,76 @@
+import type { Server } from 'node:https';
+import fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
+import { decide } from '../admission/decide.js';
+import { WEBHOOKS, type Webhook } from '../admission/decision.js';
+import { NotAReviewError, readRequest } from '../admission/request.js';
+import { encodeResponse } from '../admission/response.js';
+import { MODES, type Mode } from '../policy/actions.js';
+import { dayOf } from '../policy/dates.js';
+import { parseBody } from './body.js';
+import { logDecision, logInternalError } from './log.js';
+import type { ErrorCause } from './metrics.js';
+import { RequestError } from './request-error.js';
+import type { ServerState } from './state.js';
+import { Uploads } from './uploads.js';
+
+/** Longer than Go's 90 s. If we closed first, a review could be written into the closing connection and be lost. */
+const KEEP_ALIVE_MS = 120_000;
+/** For the handshake, and then for each request. The API server waits 3 s by default. */
+const STALL_MS = 10_000;
+/** An API server pools 25. This bounds the memory that other callers can hold. */
+const MAX_CONNECTIONS = 2048;
+
+const CAUSES: Partial<Record<number, ErrorCause>> = { 413: 'too_large', 429: 'overloaded', 500: 'internal' };
+
+/** The HTTPS listener. It has no certificate until one is set on its `server`. */
+export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
+  const app = fastify({
+    https: { handshakeTimeout: STALL_MS, headersTimeout: STALL_MS, connectionsCheckingInterval: 1000 },
+    requestTimeout: STALL_MS,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    connectionTimeout: KEEP_ALIVE_MS,
+    // A 503 would be a failed call, and we can still answer.
+    return503OnClosing: false,
+  });
+  app.server.maxConnections = MAX_CONNECTIONS;
+
+  const uploads = new Uploads();
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', (request, _payload, done) => uploads.read(request.raw, done));
+  app.setErrorHandler((error: FastifyError, _request, reply) => answerError(error, reply, state));
+
+  for (const webhook of WEBHOOKS) {
+    for (const mode of [undefined, ...MODES]) {
+      app.post<{ Body?: Buffer }>(mode ? `/${webhook}/${mode}` : `/${webhook}`, ({ body }, reply) => {
+        const answer = review(body ?? Buffer.alloc(0), webhook, mode ?? state.policy.mode, state);
+        // Taking a Pod out of its Service does not move the connections that the API server has pooled.
+        if (state.isShuttingDown) reply.header('connection', 'close');
+        reply.type('application/json; charset=utf-8').send(answer);
+      });
+    }
+  }
+  return app;
+}
+
+function review(body: Buffer, webhook: Webhook, mode: Mode, { policy, log, metrics }: ServerState): string {
+  const start = performance.now();
+  const call = { webhook, mode, request: readRequest(parseBody(body)), bytes: body.length };
+  const decision = decide(call, policy, dayOf(new Date()));
+  const answer = encodeResponse(call, decision);
+  logDecision(log, call, decision);
+  metrics.recordReview(webhook, decision, (performance.now() - start) / 1000);
+  return answer;
+}
+
+/** Never a refusal: an error has to leave the choice to `failurePolicy`. */
+function answerError(error: FastifyError, reply: FastifyReply, { log, metrics }: ServerState): void {
+  const status = error instanceof NotAReviewError ? 400 : (error.statusCode ?? 500);
+  const isOurs = error instanceof NotAReviewError || error instanceof RequestError;
+  const message = isOurs ? error.message : status === 500 ? 'internal error' : error.code;
+  metrics.recordError(CAUSES[status] ?? 'bad_request');
+  if (status === 500) logInternalError(log, error);
+  else log.warn({ status }, message);
+  // With this header the API server tries again within its timeout.
+  if (status === 429) reply.header('retry-after', '1');
+  reply.code(status).send({ message });
+}

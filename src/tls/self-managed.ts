@@ -1,0 +1,82 @@
+import type { CertificateStore, StoredConfiguration, StoredSecret } from '../cluster/certificate-store.js';
+import { CertificateError, parseBundle } from './pair.js';
+import { hasRetiredAuthority, isDueForRenewal, readGeneration, renew, type Generation } from './renewal.js';
+import type { CertificateSource, Reading } from './source.js';
+
+const POLL_MS = 5000;
+const BUSY_POLL_MS = 250;
+/** Every API server has to load a new `caBundle` before a replica serves under it. */
+const ROTATION_DELAY_MS = 5000;
+/**
+ * `helm install --wait` returns when the last replica is ready, which can be before the Service routes to any. So the
+ * replica that issued the certificate goes first, and the others follow this much later.
+ */
+const FOLLOWER_DELAY_MS = 3000;
+
+/** Keeps a certificate in a Secret and its CA in `caBundle`. Every replica runs this, and none leads. */
+export class SelfManagedSource implements CertificateSource {
+  private serving: Generation | undefined;
+  private candidate: { cert: string; trustedSince: number } | undefined;
+  private issuedHere: string | undefined;
+
+  constructor(
+    private readonly store: CertificateStore,
+    private readonly host: string,
+    private readonly lifetimeMs: number,
+  ) {}
+
+  async read(): Promise<Reading> {
+    // In this order, a replica that holds an outdated Secret also holds outdated configurations, and its write fails.
+    const configurations = await this.store.readConfigurations();
+    const secret = await this.store.readSecret();
+    const now = Date.now();
+
+    const generation = this.usableGeneration(secret, now);
+    if (typeof generation === 'string') return this.issue(generation, secret, configurations);
+    if (hasRetiredAuthority(generation, now)) {
+      return wrote('stopped trusting the previous CA', [
+        await secret.write({ 'ca.crt': String(generation.authority) }),
+      ]);
+    }
+    const outdated = configurations.filter(({ bundles }) => bundles.some((bundle) => bundle !== generation.bundle));
+    if (outdated.length > 0) {
+      return wrote('published caBundle', await Promise.all(outdated.map((stale) => stale.publish(generation.bundle))));
+    }
+    if (!this.hasSettled(generation, now)) return { events: [], nextMs: 1000 };
+    this.serving = generation;
+    return { pair: generation.pair, events: [], nextMs: POLL_MS };
+  }
+
+  /** What the Secret holds, or why it needs a new certificate. */
+  private usableGeneration({ files }: StoredSecret, now: number): Generation | string {
+    try {
+      const generation = readGeneration(files, this.host, now);
+      return isDueForRenewal(generation, now) ? 'two thirds of its lifetime are over' : generation;
+    } catch (error) {
+      if (error instanceof CertificateError) return error.message;
+      throw error;
+    }
+  }
+
+  private async issue(reason: string, secret: StoredSecret, configurations: StoredConfiguration[]): Promise<Reading> {
+    // The Secret may be empty or corrupt, so what is in use is taken from what was published and from memory.
+    const published = configurations.flatMap(({ bundles }) => parseBundle(bundles[0] ?? '').slice(0, 2));
+    const inUse = this.serving ? [this.serving.authority, ...published.slice(0, 1)] : published;
+    const files = await renew(this.host, this.lifetimeMs, inUse, Date.now());
+    const hasWon = await secret.write(files);
+    if (hasWon) this.issuedHere = files['tls.crt'];
+    return wrote(`issued a new certificate and CA: ${reason}`, [hasWon]);
+  }
+
+  private hasSettled({ pair: { cert } }: Generation, now: number): boolean {
+    if (this.candidate?.cert !== cert) this.candidate = { cert, trustedSince: now };
+    const startDelayMs = cert === this.issuedHere ? 0 : FOLLOWER_DELAY_MS;
+    const isRotation = this.serving !== undefined && this.serving.pair.cert !== cert;
+    return now - this.candidate.trustedSince >= (isRotation ? ROTATION_DELAY_MS : startDelayMs);
+  }
+}
+
+/** After a write, won or lost to another replica, everything is read again. */
+function wrote(event: string, results: boolean[]): Reading {
+  return { events: results.includes(true) ? [event] : [], nextMs: BUSY_POLL_MS };
+}

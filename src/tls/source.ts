@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Pair } from './pair.js';
+
+export interface Reading {
+  /** The pair to serve. Absent while there is none that the API server trusts. */
+  pair?: Pair;
+  /** What the source did on the way, for the log. */
+  events: string[];
+  /** When to ask again. */
+  nextMs: number;
+}
+
+/** Where the certificate comes from. `read` throws when it cannot tell, and the last good pair then stays. */
+export interface CertificateSource {
+  read(): Promise<Reading>;
+}
+
+export interface Listener {
+  onPair(pair: Pair): void;
+  onEvent(event: string): void;
+  onError(error: Error): void;
+}
+
+const RETRY_MS = 2000;
+
+/** Asks the source again and again until the signal aborts. */
+export async function follow(source: CertificateSource, listener: Listener, signal: AbortSignal): Promise<void> {
+  let served: string | undefined;
+  while (!signal.aborted) {
+    let waitMs = RETRY_MS;
+    try {
+      const { pair, events, nextMs } = await source.read();
+      events.forEach((event) => listener.onEvent(event));
+      if (pair && pair.cert !== served) listener.onPair(pair);
+      served = pair?.cert ?? served;
+      waitMs = nextMs;
+    } catch (error) {
+      listener.onError(error as Error);
+    }
+    await sleep(waitMs, undefined, { signal }).catch(() => undefined);
+  }
+}

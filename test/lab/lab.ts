@@ -1,0 +1,73 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { accessSync } from 'node:fs';
+import { resolve } from 'node:path';
+
+const CLUSTER = resolve('test/lab/cluster');
+const LAB_IMAGE = 'localhost/probeguard:lab';
+
+export interface Versions {
+  kubernetes: string;
+  helm: string;
+}
+
+export const NEWEST: Versions = { kubernetes: '1.34.3', helm: '4' };
+export const OLDEST: Versions = { kubernetes: '1.30.3', helm: '3' };
+
+/** Runs a command with kubectl and helm pointed at the cluster, and gives its exit code. */
+export type Run = (command: string[], env?: Record<string, string>) => number;
+
+/** The user's own cluster, only ever by this explicit setting: never whatever context happens to be current. */
+export function ownCluster(): Run | undefined {
+  const { PROBEGUARD_TEST_KUBECONFIG: kubeconfig, PROBEGUARD_TEST_IMAGE: image } = process.env;
+  if (!kubeconfig && !image) return undefined;
+  if (!kubeconfig || !image) fail('set both PROBEGUARD_TEST_KUBECONFIG and PROBEGUARD_TEST_IMAGE, or neither');
+  if (!/:[^/]+$/.test(image)) fail('PROBEGUARD_TEST_IMAGE needs a tag, as in probeguard:0.1.0');
+  try {
+    accessSync(kubeconfig);
+    execFileSync('helm', ['version']);
+    execFileSync('kubectl', ['--kubeconfig', kubeconfig, 'get', '--raw', '/readyz'], { stdio: 'pipe' });
+  } catch (error) {
+    fail(`it takes helm, kubectl and a cluster that answers: ${(error as Error).message}`);
+  }
+  return (command, env) => spawn(command, { ...env, KUBECONFIG: resolve(kubeconfig), CLUSTER_IMAGE: image });
+}
+
+/** Builds the project's Dockerfile on stand-in base images. */
+export function buildImage() {
+  must([CLUSTER, 'base-images']);
+  console.log(`building ${LAB_IMAGE}`);
+  const bases = ['BUILD_IMAGE=localhost/node-build:lab', 'RUNTIME_IMAGE=localhost/node-runtime:lab'];
+  const flags = ['--quiet', '--isolation=chroot', '--pull-never', ...bases.map((base) => `--build-arg=${base}`)];
+  // An earlier build would stay behind without a name.
+  spawnSync('buildah', ['rmi', LAB_IMAGE]);
+  must(['buildah', 'bud', ...flags, '-t', LAB_IMAGE, '.']);
+}
+
+/** Starts a lab cluster that has the image, and ends it after `use`. */
+export function withLab(versions: Versions, use: (run: Run) => number, apiServerFlags = ''): number {
+  const lab = { KUBE_VERSION: versions.kubernetes, HELM_VERSION: versions.helm, KUBE_APISERVER_FLAGS: apiServerFlags };
+  // Ctrl-C then ends only the child, and the cluster is still taken down.
+  process.on('SIGINT', () => undefined);
+  try {
+    return (
+      spawn([CLUSTER, 'up'], lab) ||
+      spawn([CLUSTER, 'load', LAB_IMAGE], lab) ||
+      use((command, env) => spawn([CLUSTER, 'run', ...command], { ...env, ...lab, CLUSTER_IMAGE: LAB_IMAGE }))
+    );
+  } finally {
+    spawn([CLUSTER, 'down'], lab);
+  }
+}
+
+export function must(command: string[]) {
+  if (spawn(command) !== 0) fail(`this step failed: ${command.join(' ')}`);
+}
+
+function spawn([program, ...args]: string[], env = {}): number {
+  return spawnSync(program, args, { stdio: 'inherit', env: { ...process.env, ...env } }).status ?? 1;
+}
+
+export function fail(message: string): never {
+  console.error(`cannot run: ${message}`);
+  process.exit(1);
+}
