@@ -1,9 +1,9 @@
 import { chmodSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
+import manifest from '../package.json' with { type: 'json' };
 
 // Bundling is what lets `check` start quickly, and it drops the 50 MiB of @kubernetes/client-node that we never call.
-// The server's own libraries gain nothing from it, and find files at run time.
-const NOT_BUNDLED = ['fastify', 'pino', 'prom-client', '@peculiar/x509', 'reflect-metadata'];
+const BUNDLED = ['@kubernetes/client-node', 'commander', 'fast-json-patch', 'picocolors', 'shell-quote', 'yaml', 'zod'];
 
 // Bundled CommonJS libraries call `require` for Node's own modules.
 const BANNER = `#!/usr/bin/env node
@@ -19,7 +19,7 @@ await build({
   platform: 'node',
   target: 'node20.19',
   format: 'esm',
-  external: NOT_BUNDLED,
+  external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)),
   // A library of the Kubernetes client loads Node's own `punycode`, which prints a deprecation warning.
   alias: { punycode: 'punycode/punycode.js' },
   banner: { js: BANNER },

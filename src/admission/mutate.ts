@@ -1,4 +1,4 @@
-import { evaluate, type Context, type Evaluation } from '../policy/evaluate.js';
+import { evaluate, never, type Context, type Evaluation } from '../policy/evaluate.js';
 import type { JsonObject } from '../policy/json.js';
 import { MAX_ANNOTATIONS_BYTES, RECORD_ANNOTATION, writeRecord } from '../policy/record.js';
 import type { Subject } from '../policy/subject.js';
@@ -25,7 +25,7 @@ export function mutate(subject: Subject, context: Context, reviewBytes: number):
     mayNotFit &&
     isTooLarge(subject.pod.annotations, record, reviewBytes + Buffer.byteLength(JSON.stringify(operations)))
   ) {
-    const decision = unpatched(subject, evaluate(subject.pod, context, { ...powers, mayPatch: false }));
+    const decision = unpatched(subject, evaluate(subject.pod, context, { ...powers, mayPatch: never }));
     return { ...decision, outcome: 'warned', warnings: ['nothing is patched, because the Pod would grow too large'] };
   }
 

@@ -1,18 +1,11 @@
 import { isExempt, readAnnotations } from '../policy/annotations.js';
-import { evaluate, type Context, type Evaluation, type Powers } from '../policy/evaluate.js';
+import { always, evaluate, never, type Context, type Powers } from '../policy/evaluate.js';
 import { valueAt } from '../policy/json.js';
 import { WORKLOAD_KINDS, type Subject } from '../policy/subject.js';
 
 // Who is patched and who is refused. A refusal has to reach a person, and must never hold up what already runs.
 
-const never = (): boolean => false;
-const always = (): boolean => true;
-
-/** The verdict on an object as it is sent: created, or updated from `old`. A workload's patches are those of its Pods. */
-export function judge(subject: Subject, context: Context, old?: Subject): Evaluation {
-  return evaluate(subject.pod, context, powersOver(subject, context, old));
-}
-
+/** For an object that is created, or updated from `old`. A workload's patches are those that its Pods will get. */
 export function powersOver(subject: Subject, context: Context, old?: Subject): Powers {
   const { controller } = subject;
   if (controller) {
@@ -20,10 +13,10 @@ export function powersOver(subject: Subject, context: Context, old?: Subject): P
     const ownerAccepts = [WORKLOAD_KINDS, context.policy.patchOwners].some((kinds) =>
       kinds.includes(controller.groupKind),
     );
-    return { mayPatch: subject.kind !== 'Pod' || ownerAccepts, mayRefuse: never };
+    return { mayPatch: () => subject.kind !== 'Pod' || ownerAccepts, mayRefuse: never };
   }
-  if (subject.kind === 'Pod') return { mayPatch: true, mayRefuse: always };
-  return { mayPatch: true, mayRefuse: old && isFailing(old) ? never : refusalOfWorkload(subject, context, old) };
+  if (subject.kind === 'Pod') return { mayPatch: always, mayRefuse: always };
+  return { mayPatch: always, mayRefuse: old && isFailing(old) ? never : refusalOfWorkload(subject, context, old) };
 }
 
 function refusalOfWorkload(subject: Subject, context: Context, old: Subject | undefined): Powers['mayRefuse'] {
@@ -31,7 +24,7 @@ function refusalOfWorkload(subject: Subject, context: Context, old: Subject | un
   const waivers = (old ? [subject, old] : [subject]).map(({ annotations }) =>
     readAnnotations(annotations, context.policy.allowAnnotations, context.today),
   );
-  const before = old ? evaluate(old.pod, context, { mayPatch: true, mayRefuse: always }).findings : [];
+  const before = old ? evaluate(old.pod, context, { mayPatch: always, mayRefuse: always }).findings : [];
   const deniedBefore = new Set(
     before.filter(({ action }) => action === 'deny').map(({ rule, container }) => `${rule}:${container.name}`),
   );

@@ -3,6 +3,13 @@ import { printable } from '../policy/text.js';
 import { createProgram } from './program.js';
 import { UsageError } from './usage-error.js';
 
+// A reader such as `head` may leave early. That is no fault, and the exit code should still be the verdict.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code === 'EPIPE') return;
+  console.error(`probeguard: cannot write the output: ${error.message}`);
+  process.exit(2);
+});
+
 try {
   await createProgram().parseAsync();
 } catch (error) {

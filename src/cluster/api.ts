@@ -4,13 +4,18 @@ import { text } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { parseOrUndefined, valueAt } from '../policy/json.js';
 
+export interface Answer {
+  body: unknown;
+  warnings: string[];
+}
+
 /** The cluster cannot be reached, or refused a request. */
 export class ClusterError extends Error {
   constructor(
     message: string,
     /** The HTTP status, if there was an answer. */
     readonly status?: number,
-    readonly warnings: string[] = [],
+    readonly answer: Answer = { body: undefined, warnings: [] },
   ) {
     super(message);
   }
@@ -47,7 +52,7 @@ export class KubeApi {
     return (await this.send({ method: 'GET', path, timeoutMs })).body as Body;
   }
 
-  async send(call: ApiCall): Promise<{ body: unknown; warnings: string[] }> {
+  async send(call: ApiCall): Promise<Answer> {
     const { response, content } = await this.exchange(call).catch((error: unknown) => {
       const { name, message, code } = error as NodeJS.ErrnoException;
       const cause = name === 'AbortError' ? 'no answer in time' : message || code;
@@ -59,11 +64,10 @@ export class KubeApi {
     if (status < 300 && body !== undefined) return { body, warnings };
     // For a missing permission, the API server's message names the user, the verb and the resource.
     const message = valueAt(body, ['message']);
-    throw new ClusterError(
-      typeof message === 'string' ? message : `HTTP ${status} from ${this.server}`,
-      status,
+    throw new ClusterError(typeof message === 'string' ? message : `HTTP ${status} from ${this.server}`, status, {
+      body,
       warnings,
-    );
+    });
   }
 
   private async exchange(call: ApiCall): Promise<{ response: IncomingMessage; content: string }> {

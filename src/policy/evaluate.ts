@@ -1,6 +1,6 @@
 import { ceilingOf, milder, type Action, type Mode } from './actions.js';
 import { isExempt, readAnnotations, type Annotated } from './annotations.js';
-import { applyEdit, type Change } from './changes.js';
+import { applyEdit, type Change, type Edit } from './changes.js';
 import { covers, exemptionsFor } from './exemptions.js';
 import { matchesAny } from './glob.js';
 import type { Container, Pod } from './pod.js';
@@ -22,9 +22,12 @@ export interface Context {
 
 /** What may be done to this Pod, whatever the policy would like. */
 export interface Powers {
-  mayPatch: boolean;
+  mayPatch(edits: readonly Edit[]): boolean;
   mayRefuse(rule: string, container: string): boolean;
 }
+
+export const always = (): boolean => true;
+export const never = (): boolean => false;
 
 export interface Evaluation {
   findings: Finding[];
@@ -60,7 +63,7 @@ export function evaluate(original: Pod, context: Context, powers: Powers): Evalu
     pod,
     ownContainers: pod.containers.filter((container) => !injected.has(container)),
     originalGraceSeconds: recorded.find((change) => !change.container)?.old ?? pod.gracePeriodSeconds,
-    mayPatch: powers.mayPatch && invalid === undefined,
+    mayPatch: (edits) => invalid === undefined && powers.mayPatch(edits),
     mayRefuse: (rule, container) => powers.mayRefuse(rule, container),
     injected,
     annotated,
@@ -86,7 +89,7 @@ function applyRule(rule: Rule, settings: RuleSettings, pass: Pass): void {
     const isOwn = !pass.injected.has(container);
     const wanted = milder(milder(settings.action, pass.ceiling), problem.atMost ?? 'deny');
     const refuses = wanted === 'deny' && isOwn && pass.mayRefuse(rule.id, container.name);
-    const patch = !refuses && wanted !== 'warn' && pass.mayPatch ? applyPatch(rule, problem, pass) : undefined;
+    const patch = !refuses && wanted !== 'warn' ? applyPatch(rule, problem, pass) : undefined;
     if (!isOwn) continue;
     const action = refuses ? 'deny' : patch ? 'patch' : 'warn';
     const message = `container ${quote(container.name)} ${problem.message}`;
@@ -102,7 +105,7 @@ function isInScope(rule: Rule, container: Container, pass: Pass): boolean {
 }
 
 function applyPatch(rule: Rule, { patch }: Problem, pass: Pass): Finding['patch'] {
-  if (!patch) return undefined;
+  if (!patch || !pass.mayPatch(patch.edits)) return undefined;
   const changes = patch.edits.map((edit) => ({ rule: rule.id, ...edit }));
   for (const change of changes) applyEdit(change, pass.pod);
   pass.changes.push(...changes);

@@ -1,5 +1,5 @@
 import { readIstioProbers } from './istio.js';
-import type { Fields, JsonObject, Path } from './json.js';
+import { Fields, type JsonObject, type Path } from './json.js';
 import { readProbeOf, type Probe } from './probe.js';
 
 export interface Hook {
@@ -44,8 +44,7 @@ export interface Pod {
 const DEFAULT_GRACE_SECONDS = 30;
 
 export function readPod(template: Fields, workloadKind: string): Pod {
-  const spec = template.object('spec');
-  if (!spec) throw template.malformed('spec', 'an object');
+  const spec = template.object('spec') ?? new Fields({});
   const metadata = template.object('metadata');
   const regular = spec.objects('containers');
   const sidecars = spec.objects('initContainers').filter((init) => init.string('restartPolicy') === 'Always');

@@ -52,6 +52,8 @@ export interface Rule<Values extends Options = Options> {
   defaultAction: Action;
   /** `probes` rules also look at native sidecars and run-once Pods; `serving` rules only at regular, lasting ones. */
   scope: 'probes' | 'serving';
+  /** The container's field that a report points at. */
+  field?: string;
   options: { [Name in keyof Values]: Option<Values[Name]> };
   /** Whether an injected container gets the patch, unreported. By default the rule never sees one. */
   patchesInjected?(container: Container): boolean;

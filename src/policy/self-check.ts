@@ -1,5 +1,5 @@
 import { dayOf } from './dates.js';
-import { evaluate, type Evaluation } from './evaluate.js';
+import { always, evaluate, type Evaluation } from './evaluate.js';
 import { Fields } from './json.js';
 import { readPod } from './pod.js';
 import { DEFAULT_POLICY, type Policy } from './settings.js';
@@ -23,5 +23,5 @@ export function checkCanary(): void {
 /** Throws unless this policy evaluates. */
 export function evaluateCanary(policy: Policy): Evaluation {
   const context = { policy, mode: 'enforce', namespace: 'default', today: dayOf(new Date()) } as const;
-  return evaluate(readPod(new Fields(CANARY), 'Pod'), context, { mayPatch: true, mayRefuse: () => true });
+  return evaluate(readPod(new Fields(CANARY), 'Pod'), context, { mayPatch: always, mayRefuse: always });
 }

@@ -37,7 +37,8 @@ export function groupKindOf(apiVersion: string, kind: string): string {
 }
 
 /**
- * Undefined for what is out of scope: other kinds, Jobs and their Pods, and a Rollout that borrows its template.
+ * Undefined for what is out of scope: other kinds, and Jobs with their Pods. A workload without a template, such as
+ * a Rollout that borrows one, has no containers.
  * Throws MalformedError when a field that the policy reads has the wrong type.
  */
 export function readSubject(object: JsonObject): Subject | undefined {
@@ -47,8 +48,8 @@ export function readSubject(object: JsonObject): Subject | undefined {
   if (!isPod && !WORKLOAD_KINDS.includes(groupKind)) return undefined;
   const metadata = root.object('metadata') ?? new Fields({});
   const controller = readController(metadata);
-  const template = isPod ? root : templateOf(root);
-  if (!template || (isPod && controller?.groupKind === 'Job.batch')) return undefined;
+  if (isPod && controller?.groupKind === 'Job.batch') return undefined;
+  const template = isPod ? root : (root.object('spec')?.object('template') ?? new Fields({}));
   const pod = readPod(template, (isPod ? controller?.groupKind : undefined) ?? groupKind);
   return { kind, groupKind, ...readIdentity(metadata), controller, pod, object };
 }
@@ -69,9 +70,4 @@ function readIdentity(metadata: Fields): Pick<Subject, 'name' | 'namespace' | 'a
 function readController(metadata: Fields): Controller | undefined {
   const owner = metadata.objects('ownerReferences').find((reference) => reference.raw.controller === true);
   return owner && { ...readKind(owner), name: owner.string('name') ?? '' };
-}
-
-function templateOf(workload: Fields): Fields | undefined {
-  const spec = workload.object('spec');
-  return spec?.raw.workloadRef == null ? spec?.object('template') : undefined;
 }

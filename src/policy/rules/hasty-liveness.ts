@@ -8,6 +8,7 @@ export const hastyLivenessRule: Rule = {
   summary: `Liveness has \`failureThreshold: 1\` or a window under ${MIN_WINDOW_SECONDS} s`,
   defaultAction: 'warn',
   scope: 'probes',
+  field: 'livenessProbe',
   options: {},
 
   check({ livenessProbe: liveness }) {

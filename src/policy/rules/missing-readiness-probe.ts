@@ -5,6 +5,7 @@ export const missingReadinessProbeRule: Rule = {
   summary: 'The Pod declares a port, and no container has a readiness or startup probe',
   defaultAction: 'warn',
   scope: 'serving',
+  field: 'ports',
   options: {},
 
   check(container, { ownContainers }) {

@@ -14,6 +14,7 @@ export const missingStartupProbeRule: Rule<{ budgetSeconds: number; require: str
   patchSummary: 'Derives a startup probe from the liveness probe',
   defaultAction: 'patch',
   scope: 'probes',
+  field: 'livenessProbe',
   options: {
     budgetSeconds: {
       default: 300,

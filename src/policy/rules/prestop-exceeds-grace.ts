@@ -6,6 +6,7 @@ export const prestopExceedsGraceRule: Rule = {
   summary: "The container's own sleep hook uses the whole grace period",
   defaultAction: 'warn',
   scope: 'serving',
+  field: 'lifecycle',
   options: {},
 
   check({ preStop }, { pod }) {

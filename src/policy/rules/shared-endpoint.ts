@@ -9,6 +9,7 @@ export const sharedEndpointRule: Rule<{ patientSeconds: number; allowPatient: bo
   patchSummary: 'Raises liveness `failureThreshold` until it is patient',
   defaultAction: 'deny',
   scope: 'probes',
+  field: 'livenessProbe',
   options: {
     patientSeconds: { default: 120, description: 'The shortest liveness window that counts as patient' },
     allowPatient: { default: true, description: 'Whether a shared endpoint with patient liveness only warns' },

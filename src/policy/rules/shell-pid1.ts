@@ -6,6 +6,7 @@ export const shellPid1Rule: Rule = {
   summary: '`command` runs the program under `sh -c` or the like, with no `exec` or `trap`',
   defaultAction: 'warn',
   scope: 'serving',
+  field: 'command',
   options: {},
 
   // Without `command`, the image's entrypoint gets the arguments, and admission cannot see what it does with them.

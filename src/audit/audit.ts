@@ -1,0 +1,122 @@
+import type { Verdict } from '../admission/verdict.js';
+import { hasStatus, type KubeApi } from '../cluster/api.js';
+import { listAll } from '../cluster/list.js';
+import { isMode, MODE_LABEL, type Mode } from '../policy/actions.js';
+import { MalformedError, valueAt, type JsonObject } from '../policy/json.js';
+import { readSubject } from '../policy/subject.js';
+import { expiringInPolicy } from './expiry.js';
+import type { Setup } from './installed-policy.js';
+import { Ledger } from './ledger.js';
+
+export interface AuditOptions {
+  setup: Setup;
+  /** Absent for all of them. */
+  namespace?: string;
+  today: string;
+  onProgress(resource: string, count: number): void;
+}
+
+export interface Audit {
+  verdicts: Verdict[];
+  /** The namespaces that the webhook leaves alone, and so the audit too. */
+  skipped: string[];
+  /** What could not be read, such as for a missing permission. The verdicts are then incomplete. */
+  gaps: string[];
+}
+
+/** Pods come last, when their owners are known. */
+const COLLECTIONS = [
+  ['/apis/apps/v1', 'deployments'],
+  ['/apis/apps/v1', 'statefulsets'],
+  ['/apis/apps/v1', 'daemonsets'],
+  ['/apis/apps/v1', 'replicasets'],
+  ['/apis/argoproj.io/v1alpha1', 'rollouts'],
+  ['/api/v1', 'replicationcontrollers'],
+  ['/api/v1', 'pods'],
+] as const;
+
+/** Judges all that runs as `enforce` would, whatever the mode is today. It only reads. */
+export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit> {
+  const { setup, today } = options;
+  const gaps: string[] = [];
+  const tolerate = (error: unknown): void => {
+    if (!hasStatus(error, 403)) throw error;
+    gaps.push(`a permission is missing: ${error.message}`);
+  };
+  const labelled = new Map<string, Mode>();
+  await readModeLabels(api, options.namespace, labelled).catch(tolerate);
+
+  const ledger = new Ledger();
+  const skipped = new Set<string>();
+  const add = (object: JsonObject): void => {
+    const subject = isRunning(object) ? readSubject(object) : undefined;
+    const namespace = subject?.namespace;
+    if (!subject || !namespace) return;
+    const context = { policy: setup.policy, mode: 'enforce', namespace, today } as const;
+    if (setup.excludedNamespaces.includes(namespace) || labelled.get(namespace) === 'disabled') skipped.add(namespace);
+    else if (subject.kind === 'Pod') ledger.addPod(subject, context);
+    else ledger.addWorkload(subject, context);
+  };
+  for (const [group, resource] of COLLECTIONS) {
+    if (resource === 'rollouts' && !(await isServed(api, group))) continue;
+    const path = `${group}${options.namespace ? `/namespaces/${options.namespace}` : ''}/${resource}`;
+    await addEach(listAll(api, path), add, gaps, (count) => options.onProgress(resource, count)).catch(tolerate);
+  }
+
+  const verdicts = ledger.verdicts((namespace) => precondition(setup, labelled.get(namespace) ?? setup.policy.mode));
+  return { verdicts: [...verdicts, ...expiringInPolicy(setup.policy, today)], skipped: [...skipped].sort(), gaps };
+}
+
+async function addEach(
+  objects: AsyncIterable<JsonObject>,
+  add: (object: JsonObject) => void,
+  gaps: string[],
+  onProgress: (count: number) => void,
+): Promise<void> {
+  let count = 0;
+  for await (const object of objects) {
+    try {
+      add(object);
+    } catch (error) {
+      // Only a custom resource can be stored with a field of the wrong type.
+      if (!(error instanceof MalformedError)) throw error;
+      const { namespace, name } = object.metadata as { namespace: string; name: string };
+      gaps.push(`${object.kind as string} ${namespace}/${name}: ${error.message}`);
+    }
+    if (count++ % 100 === 0) onProgress(count - 1);
+  }
+}
+
+async function readModeLabels(api: KubeApi, only: string | undefined, modes: Map<string, Mode>): Promise<void> {
+  // Reading the one namespace also turns a mistyped name into an error, where its lists would only be empty.
+  const namespaces = only
+    ? [await api.get<JsonObject>(`/api/v1/namespaces/${only}`)]
+    : listAll(api, '/api/v1/namespaces');
+  for await (const namespace of namespaces) {
+    const mode = valueAt(namespace, ['metadata', 'labels', MODE_LABEL]);
+    if (isMode(mode)) modes.set(valueAt(namespace, ['metadata', 'name']) as string, mode);
+  }
+}
+
+/** Asked of discovery, which everyone may read: listing a kind that does not exist can be forbidden too. */
+async function isServed(api: KubeApi, group: string): Promise<boolean> {
+  try {
+    const { resources } = await api.get<{ resources: { name: string }[] }>(group);
+    return resources.some(({ name }) => name === 'rollouts');
+  } catch (error) {
+    if (hasStatus(error, 404)) return false;
+    throw error;
+  }
+}
+
+function isRunning(object: JsonObject): boolean {
+  const phase = valueAt(object, ['status', 'phase']);
+  const isMirror = valueAt(object, ['metadata', 'annotations', 'kubernetes.io/config.mirror']) !== undefined;
+  const isGoing = valueAt(object, ['metadata', 'deletionTimestamp']) !== undefined;
+  return !isMirror && !isGoing && phase !== 'Succeeded' && phase !== 'Failed';
+}
+
+function precondition({ isInstalled }: Setup, mode: Mode): string {
+  if (isInstalled === false) return 'once probeguard is installed, ';
+  return mode === 'enforce' || mode === 'patch' ? '' : 'once this namespace is in mode patch or enforce, ';
+}

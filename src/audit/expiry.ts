@@ -1,0 +1,40 @@
+import type { Reported, Verdict } from '../admission/verdict.js';
+import { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL } from '../policy/annotations.js';
+import { dayOf, isDay } from '../policy/dates.js';
+import type { Policy } from '../policy/settings.js';
+import type { Subject } from '../policy/subject.js';
+import { quote } from '../policy/text.js';
+
+const NOTICE_DAYS = 30;
+
+/** Only `audit` reports this, so it is no rule of the policy. */
+export const EXPIRY_RULE = {
+  id: 'exemption-expiry',
+  summary: `An exemption has lapsed, or will within ${NOTICE_DAYS} days`,
+};
+
+export function expiringInPolicy({ exemptions }: Policy, today: string): Verdict[] {
+  return exemptions.flatMap(({ rules = ['all'], reason, until }, index) => {
+    const findings = expiry({ what: rules.join(', '), reason, until }, today);
+    return findings.length > 0
+      ? [{ kind: 'Policy', namespace: '', name: `exemptions[${index}]`, findings, notices: [] }]
+      : [];
+  });
+}
+
+export function expiringInAnnotations({ annotations, pod }: Subject, today: string): Reported[] {
+  return [...new Set([annotations, pod.annotations])].flatMap((held) => {
+    const what = held[EXEMPT];
+    return typeof what === 'string'
+      ? expiry({ what, reason: held[EXEMPT_REASON], until: held[EXEMPT_UNTIL] }, today)
+      : [];
+  });
+}
+
+function expiry({ what, reason, until }: { what: string; reason: unknown; until: unknown }, today: string): Reported[] {
+  const horizon = dayOf(new Date(Date.parse(today) + NOTICE_DAYS * 86_400_000));
+  if (!isDay(until) || until > horizon) return [];
+  const because = typeof reason === 'string' ? ` for ${quote(reason)}` : '';
+  const message = `the exemption from ${quote(what)}${because} ${until < today ? 'lapsed' : 'lapses'} after ${until}`;
+  return [{ rule: EXPIRY_RULE.id, action: 'warn', container: '', message, fix: 'mend what it hides, or renew it' }];
+}

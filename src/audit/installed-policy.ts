@@ -1,0 +1,36 @@
+import type { V1ConfigMap } from '@kubernetes/client-node';
+import { hasStatus, type KubeApi } from '../cluster/api.js';
+import { parsePolicy, PolicyError } from '../policy/settings-schema.js';
+import { DEFAULT_POLICY, type Policy } from '../policy/settings.js';
+import { findInstallation } from './installation.js';
+
+export interface Setup {
+  policy: Policy;
+  /** Which policy that is, in words. */
+  origin: string;
+  /** Undefined where the user may not look. */
+  isInstalled: boolean | undefined;
+  excludedNamespaces: string[];
+}
+
+/** The policy that the webhook runs with, or the default one and the reason. */
+export async function readSetup(api: KubeApi): Promise<Setup> {
+  let setup: Setup = {
+    policy: DEFAULT_POLICY,
+    origin: 'the default policy, because probeguard is not installed or is switched off',
+    isInstalled: undefined,
+    excludedNamespaces: ['kube-system', 'kube-node-lease'],
+  };
+  try {
+    const installation = await findInstallation(api);
+    if (!installation) return { ...setup, isInstalled: false };
+    const { name, namespace, excludedNamespaces } = installation;
+    setup = { ...setup, isInstalled: true, excludedNamespaces };
+    const { data } = await api.get<V1ConfigMap>(`/api/v1/namespaces/${namespace}/configmaps/${name}`);
+    const policy = parsePolicy(data?.['policy.yaml'] ?? '');
+    return { ...setup, policy, origin: `the installed policy, from ConfigMap ${namespace}/${name}` };
+  } catch (error) {
+    if (!hasStatus(error, 403, 404) && !(error instanceof PolicyError)) throw error;
+    return { ...setup, origin: `the default policy, because the installed one cannot be read: ${error.message}` };
+  }
+}

@@ -1,0 +1,29 @@
+import { judge } from '../admission/judge.js';
+import { contextOf } from '../manifests/check.js';
+import { isDockerfile } from '../manifests/sources.js';
+import { readManifests } from '../manifests/workloads.js';
+import { LEGEND, renderExplanation } from '../report/explanation.js';
+import { titleOf } from '../report/report.js';
+import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
+import { colorsOf, EXIT } from './output.js';
+
+export async function runExplain(paths: string[], flags: InputFlags): Promise<number> {
+  const defaults = await contextFrom({ ...flags, mode: 'patch' });
+  const colors = colorsOf(process.stdout);
+  let output = '';
+  const { isTrouble } = await forEachSource(paths, (source) => {
+    const tally = { workloads: 0, objects: 0 };
+    for (const manifest of isDockerfile(source.file) ? [] : readManifests(source)) {
+      tally.objects++;
+      if (!manifest) continue;
+      tally.workloads++;
+      const { subject } = manifest;
+      const context = contextOf(manifest, defaults);
+      const { patched } = judge(subject, context);
+      output += renderExplanation(titleOf({ ...subject, namespace: context.namespace }), subject.pod, patched, colors);
+    }
+    return tally;
+  });
+  process.stdout.write(output && output + colors.dim(LEGEND));
+  return isTrouble ? EXIT.trouble : EXIT.pass;
+}

@@ -1,0 +1,18 @@
+import { fails, type Verdict, type Threshold } from '../admission/verdict.js';
+import { inert } from '../report/report.js';
+import { colorsFor, type Colors } from '../report/text.js';
+
+export const EXIT = { pass: 0, finding: 1, trouble: 2 } as const;
+
+export function colorsOf(stream: NodeJS.WriteStream): Colors {
+  return colorsFor(stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb');
+}
+
+/** Everything but the result goes to standard error, so that the result can be piped. */
+export function tell(message: string): void {
+  process.stderr.write(`probeguard: ${inert(message)}\n`);
+}
+
+export function exitCodeFor(verdicts: readonly Verdict[], failOn: Threshold): number {
+  return verdicts.some(({ findings }) => findings.some((finding) => fails(finding, failOn))) ? EXIT.finding : EXIT.pass;
+}

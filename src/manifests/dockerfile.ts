@@ -1,0 +1,82 @@
+import { DockerfileParser, From, type Instruction } from 'dockerfile-ast';
+import type { Reported, Verdict } from '../admission/verdict.js';
+import { ceilingOf, milder } from '../policy/actions.js';
+import type { Context } from '../policy/evaluate.js';
+import { parseOrUndefined } from '../policy/json.js';
+import { shellAsPid1, shellPid1Rule } from '../policy/rules/shell-pid1.js';
+import { settingsOf } from '../policy/settings.js';
+import { asShellCall } from '../policy/shell.js';
+import { InputError } from './input-error.js';
+import type { Source } from './sources.js';
+
+interface Stage {
+  name: string;
+  from: Instruction;
+  ENTRYPOINT?: Instruction;
+  CMD?: Instruction;
+}
+
+/** Admission never sees an image's entrypoint, so this is the only place where `shell-pid1` can find it. */
+export function checkDockerfile({ file, text }: Source, { policy, mode }: Context): Verdict {
+  const stage = finalStage(DockerfileParser.parse(text).getInstructions());
+  if (!stage) throw new InputError('this Dockerfile has no FROM', file);
+
+  const findings: Reported[] = [];
+  const wanted = milder(settingsOf(shellPid1Rule, [policy.rules]).action, ceilingOf(mode));
+  const culprit = wanted === 'disabled' ? undefined : startUnderShell(stage);
+  const problem = culprit && shellAsPid1(culprit.argv);
+  if (problem) {
+    const keyword = culprit.instruction.getKeyword();
+    findings.push({
+      rule: shellPid1Rule.id,
+      action: wanted === 'deny' ? 'deny' : 'warn',
+      container: '',
+      message: `${keyword} ${problem.message}`,
+      fix: `${problem.fix}, as in ${keyword} ["program", "argument"]`,
+      position: { file, line: lineOf(culprit.instruction) },
+    });
+  }
+  const position = { file, line: lineOf(stage.from) };
+  return { kind: 'Dockerfile', namespace: '', name: stage.name || file, position, findings, notices: [] };
+}
+
+function finalStage(instructions: Instruction[]): Stage | undefined {
+  const stages: Stage[] = [];
+  for (const instruction of instructions) {
+    const keyword = instruction.getKeyword();
+    const stage = stages.at(-1);
+    if (instruction instanceof From) stages.push(startStage(instruction, stages));
+    if (stage && keyword === 'CMD') stage.CMD = instruction;
+    if (!stage || keyword !== 'ENTRYPOINT') continue;
+    stage.ENTRYPOINT = instruction;
+    // Setting the entrypoint drops a command that was only inherited.
+    if (stage.CMD && lineOf(stage.CMD) < lineOf(stage.from)) stage.CMD = undefined;
+  }
+  return stages.at(-1);
+}
+
+function startStage(from: From, earlier: Stage[]): Stage {
+  const base = earlier.findLast(({ name }) => name !== '' && name.toLowerCase() === from.getImage()?.toLowerCase());
+  return { ...base, name: from.getBuildStage() ?? '', from };
+}
+
+function startUnderShell({ ENTRYPOINT, CMD }: Stage): { instruction: Instruction; argv: string[] } | undefined {
+  const [entrypoint, command] = [argvOf(ENTRYPOINT), argvOf(CMD)];
+  // An entrypoint that is no shell, such as docker-entrypoint.sh, usually ends by running the command as it is.
+  if (ENTRYPOINT && asShellCall([...entrypoint, ...command])) {
+    return { instruction: ENTRYPOINT, argv: [...entrypoint, ...command] };
+  }
+  return CMD && { instruction: CMD, argv: command };
+}
+
+/** Whatever is not a JSON list of strings, Docker hands to the shell. That includes a list in single quotes. */
+function argvOf(instruction: Instruction | undefined): string[] {
+  const content = instruction?.getArgumentsContent();
+  if (!content) return [];
+  const list = parseOrUndefined(content);
+  return Array.isArray(list) && list.every((word) => typeof word === 'string') ? list : ['/bin/sh', '-c', content];
+}
+
+function lineOf(instruction: Instruction): number {
+  return instruction.getRange().start.line + 1;
+}

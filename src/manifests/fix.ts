@@ -1,0 +1,89 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Node } from 'yaml';
+import { applyOperations, operationsFor } from '../admission/operations.js';
+import { powersOver } from '../admission/powers.js';
+import { pathOf } from '../policy/changes.js';
+import { evaluate, never, type Context, type Evaluation } from '../policy/evaluate.js';
+import { valueAt, type JsonObject, type Path } from '../policy/json.js';
+import { contextOf } from './check.js';
+import { readDocuments, type YamlDocument } from './documents.js';
+import { InputError } from './input-error.js';
+import { layoutOf } from './layout.js';
+import { isEditable, lineOf, locate } from './locate.js';
+import type { Source } from './sources.js';
+import { applySplices, splicesFor, type Splice } from './splice.js';
+import { manifestsIn, type Manifest } from './workloads.js';
+
+export interface Fixed {
+  text: string;
+  /** The rule of each patch that is in `text`. */
+  patched: string[];
+  /** The lines that a patch would have changed, had an anchor not shared them. */
+  anchored: number[];
+}
+
+/** Writes every safe patch into a file's text. Throws, and so changes nothing, unless the result reads back right. */
+export function fixManifests(source: Source, defaults: Context): Fixed {
+  const splices: Splice[] = [];
+  const patched: string[] = [];
+  const anchored = new Set<number>();
+  const expected: unknown[] = [];
+  for (const document of readDocuments(source)) {
+    // Not structuredClone, which would keep what aliases share shared.
+    const result: unknown = JSON.parse(JSON.stringify(document.value));
+    const paths: Path[] = [];
+    for (const manifest of manifestsIn(document, source.file)) {
+      if (!manifest) continue;
+      const { changes, findings } = repair(manifest, contextOf(manifest, defaults), anchored);
+      applyOperations(valueAt(result, manifest.path) as JsonObject, operationsFor(changes, manifest.subject));
+      for (const change of changes) paths.push([...manifest.path, ...pathOf(change, manifest.subject.pod)]);
+      patched.push(...findings.filter(({ patch }) => patch).map(({ rule }) => rule));
+    }
+    for (const splice of splicesIn(source.text, document, paths, result)) splices.push(splice);
+    expected.push(result);
+  }
+  const text = applySplices(source.text, splices);
+  if (splices.length > 0 && !readsAs({ file: source.file, text }, expected)) {
+    throw new InputError('cannot write the patches into this layout of YAML; the file is left as it is', source.file);
+  }
+  return { text, patched, anchored: [...anchored] };
+}
+
+/** What the webhook would patch if it refused nothing, as far as the text can take it. */
+function repair({ subject, document, path }: Manifest, context: Context, anchored: Set<number>): Evaluation {
+  const powers = powersOver(subject, context);
+  return evaluate(subject.pod, context, {
+    mayRefuse: never,
+    mayPatch(edits) {
+      if (!powers.mayPatch(edits)) return false;
+      const paths = edits.map((edit) => [...path, ...pathOf(edit, subject.pod)]);
+      const blocked = paths.find((target) => !isEditable(document, target));
+      if (blocked) anchored.add(lineOf(document, blocked));
+      return !blocked;
+    },
+  });
+}
+
+/** One splice for each key that is new or changed. A new key gets all that `result` has under it. */
+function splicesIn(text: string, document: YamlDocument, paths: Path[], result: unknown): Splice[] {
+  if (paths.length === 0) return [];
+  const layout = layoutOf(text, document.root as Node);
+  const byKey = new Map<string, Splice[]>();
+  for (const path of paths) {
+    const place = locate(document, path);
+    const keyPath = path.slice(0, (place?.depth ?? 0) + 1);
+    if (place)
+      byKey.set(keyPath.join(), splicesFor({ text, layout, place }, String(keyPath.at(-1)), valueAt(result, keyPath)));
+  }
+  return [...byKey.values()].flat();
+}
+
+function readsAs(source: Source, expected: unknown[]): boolean {
+  try {
+    const values = Array.from(readDocuments(source), ({ value }): unknown => JSON.parse(JSON.stringify(value)));
+    return isDeepStrictEqual(values, expected);
+  } catch (error) {
+    if (error instanceof InputError) return false;
+    throw error;
+  }
+}

@@ -1,0 +1,85 @@
+import { createReadStream, readdirSync, realpathSync, statSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import type { Readable } from 'node:stream';
+import { InputError } from './input-error.js';
+
+export const STDIN = '-';
+const MAX_FILE_MIB = 16;
+const SKIPPED_FOLDERS = ['.git', 'node_modules'];
+const MANIFEST_NAME = /\.(ya?ml|json)$/i;
+const DOCKERFILE_NAME = /^(Docker|Container)file([.-].*)?$|\.(docker|container)file$/i;
+
+/** Keeps a byte-order mark, so that `fix` writes it back, and refuses bytes that it could not write back. */
+const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
+
+export interface Source {
+  file: string;
+  text: string;
+}
+
+/** Each file once, folders in name order. What cannot be read takes its place in the sequence as an error. */
+export async function* readSources(
+  paths: readonly string[],
+  stdin: () => Readable,
+): AsyncGenerator<Source | InputError> {
+  const seen = new Set<string>();
+  for (const file of paths.flatMap((path) => (path === STDIN ? [path] : filesAt(path)))) {
+    try {
+      const identity = file === STDIN ? file : realpathOrSelf(file);
+      if (seen.has(identity)) continue;
+      seen.add(identity);
+      const text = decoder.decode(await readBounded(file === STDIN ? stdin() : createReadStream(file)));
+      if (!isOtherJson(file, text) || paths.includes(file)) yield { file, text };
+    } catch (error) {
+      yield new InputError(causeOf(error as NodeJS.ErrnoException), file);
+    }
+  }
+}
+
+export function isDockerfile(file: string): boolean {
+  const name = basename(file);
+  return DOCKERFILE_NAME.test(name) && !MANIFEST_NAME.test(name) && !/\.(dockerignore|md)$/.test(name);
+}
+
+/** A path that is no readable folder is returned as it is, and reading it then names the cause. */
+function filesAt(path: string): string[] {
+  try {
+    if (!statSync(path).isDirectory()) return [path];
+    return readdirSync(path, { withFileTypes: true })
+      .sort((a, b) => (a.name < b.name ? -1 : 1))
+      .flatMap((entry) => {
+        const child = join(path, entry.name);
+        // A link to a folder is not followed: it can make a loop.
+        if (entry.isDirectory()) return SKIPPED_FOLDERS.includes(entry.name) ? [] : filesAt(child);
+        return MANIFEST_NAME.test(entry.name) || isDockerfile(entry.name) ? [child] : [];
+      });
+  } catch {
+    return [path];
+  }
+}
+
+/** A pipe such as `<(helm template .)` has no real path. */
+function realpathOrSelf(file: string): string {
+  return statSync(file).isFile() ? realpathSync(file) : file;
+}
+
+/** Folders also hold JSON such as tsconfig.json, whose comments are no fault. */
+function isOtherJson(file: string, text: string): boolean {
+  return /\.json$/i.test(file) && !/"(apiVersion|kind)"/.test(text);
+}
+
+async function readBounded(stream: Readable): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of stream as AsyncIterable<Buffer>) {
+    bytes += chunk.length;
+    if (bytes > MAX_FILE_MIB * 1024 * 1024) throw new Error(`larger than the limit of ${MAX_FILE_MIB} MiB; split it`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function causeOf({ code, message }: NodeJS.ErrnoException): string {
+  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return 'not UTF-8 text; save it as UTF-8';
+  return /^E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message;
+}

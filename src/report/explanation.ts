@@ -1,0 +1,103 @@
+import type { Container, Pod } from '../policy/pod.js';
+import { quote } from '../policy/text.js';
+import { inert } from './report.js';
+import type { Colors } from './text.js';
+import { timelineOf, type Span, type Timeline } from './timeline.js';
+
+/** With the label before it and the longest caption after it, a line has 80 columns. */
+const BAR_WIDTH = 25;
+
+/** A stretch of a bar: what happens until `seconds`, and the mark at its end. */
+interface Stretch {
+  seconds: number;
+  fill: string;
+  mark: string;
+}
+
+interface Row {
+  stretches: Stretch[];
+  captions: string[];
+}
+
+const SECTIONS: [string, (timeline: Timeline, container: Container) => Row][] = [
+  ['Starting: it never comes up', starting],
+  ['Failing: its probes begin to fail', failing],
+  ['Stopping: it is deleted', stopping],
+];
+
+export const LEGEND = '= gets traffic   - runs   ~ preStop hook\nU unready   R restart   T SIGTERM   K killed\n';
+
+/** Three timelines for each container, as written and as patched. */
+export function renderExplanation(title: string, written: Pod, patched: Pod, colors: Colors): string {
+  const containers = written.containers.map((container, index) => {
+    const after = patched.containers[index] ?? container;
+    const sections = SECTIONS.map(([heading, rowOf]) => {
+      const rows = [
+        rowOf(timelineOf(container, written), container),
+        rowOf(timelineOf(after, patched), after),
+      ] as const;
+      return [`  ${heading}`, ...renderRows(rows, colors)].join('\n');
+    });
+    return `${colors.bold(`${inert(title)}, container ${quote(container.name)}`)}\n\n${sections.join('\n\n')}\n\n`;
+  });
+  return containers.join('');
+}
+
+function starting({ startKill }: Timeline): Row {
+  if (!startKill) return { stretches: [], captions: ['never killed'] };
+  return {
+    stretches: [{ seconds: startKill.latest, fill: '-', mark: 'K' }],
+    captions: [`killed after ${range(startKill)}`],
+  };
+}
+
+function failing({ trafficStop, restart }: Timeline): Row {
+  const isUnreadyFirst = trafficStop !== undefined && trafficStop.latest <= (restart?.latest ?? Infinity);
+  const stretches = [
+    ...(isUnreadyFirst ? [{ seconds: trafficStop.latest, fill: '=', mark: 'U' }] : []),
+    ...(restart ? [{ seconds: restart.latest, fill: isUnreadyFirst ? '-' : '=', mark: 'R' }] : []),
+  ];
+  const traffic = isUnreadyFirst
+    ? `traffic stops after ${range(trafficStop)}`
+    : `gets traffic ${restart ? 'until it restarts' : 'all the while'}`;
+  return { stretches, captions: [traffic, restart ? `restarts after ${range(restart)}` : 'never restarted'] };
+}
+
+function stopping({ sigterm, sigkill }: Timeline, { isSidecar }: Container): Row {
+  const kill = { seconds: sigkill, fill: '-', mark: 'K' };
+  if (sigterm !== undefined) {
+    const captions = [`SIGTERM at ${sigterm} s, SIGKILL at ${sigkill} s`];
+    return { stretches: [{ seconds: sigterm, fill: '~', mark: 'T' }, kill], captions };
+  }
+  const when = isSidecar ? 'after the other containers' : 'when its hook ends';
+  return {
+    stretches: [{ ...kill, fill: isSidecar ? '-' : '~' }],
+    captions: [`SIGTERM ${when}`, `SIGKILL at ${sigkill} s`],
+  };
+}
+
+/** Both rows are drawn to one scale. */
+function renderRows([written, patched]: readonly [Row, Row], colors: Colors): string[] {
+  const longest = Math.max(1, ...[...written.stretches, ...patched.stretches].map(({ seconds }) => seconds));
+  const render = (label: string, { stretches, captions }: Row): string[] =>
+    captions.map((caption, index) => {
+      const start = index === 0 ? `${label.padEnd(12)}${barOf(stretches, longest)}` : '';
+      return `    ${start.padEnd(12 + BAR_WIDTH)}  ${caption}`;
+    });
+  const isSame = written.captions.join() === patched.captions.join();
+  const after = isSame ? [colors.dim('    as patched  the same')] : render('as patched', patched).map(colors.cyan);
+  return [...render('as written', written), ...after];
+}
+
+function barOf(stretches: Stretch[], longest: number): string {
+  if (stretches.length === 0) return '>'.padStart(BAR_WIDTH, '-');
+  return stretches.reduce((bar, { seconds, fill, mark }) => {
+    // One column is kept free, for two marks that fall on the last second.
+    const column = Math.ceil((seconds / longest) * (BAR_WIDTH - 2));
+    return bar.padEnd(column, fill) + mark;
+  }, '');
+}
+
+function range({ earliest, latest }: Span): string {
+  return `${earliest}-${latest} s`;
+}

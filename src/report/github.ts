@@ -1,0 +1,25 @@
+import { inert, sentenceOf, titleOf, type Report } from './report.js';
+
+const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
+
+/** GitHub Actions workflow commands, which show as annotations on a pull request. */
+export function renderGithub({ verdicts, errors }: Report): string {
+  const commands = verdicts.flatMap((verdict) => [
+    ...verdict.findings.map((finding) =>
+      command(
+        LEVELS[finding.action],
+        { ...finding.position, title: finding.rule },
+        `${titleOf(verdict)}: ${sentenceOf(finding)}`,
+      ),
+    ),
+    ...verdict.notices.map((notice) => command('notice', { ...verdict.position }, `${titleOf(verdict)}: ${notice}`)),
+  ]);
+  return [...commands, ...errors.map(({ file, line, message }) => command('error', { file, line }, message))].join('');
+}
+
+function command(level: string, properties: Record<string, string | number | undefined>, message: string): string {
+  const pairs = Object.entries(properties)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => `${key}=${inert(String(value)).replace(/[%:,]/g, encodeURIComponent)}`);
+  return `::${[level, pairs.join(',')].join(' ').trim()}::${inert(message).replaceAll('%', '%25')}\n`;
+}

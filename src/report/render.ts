@@ -1,0 +1,14 @@
+import { renderGithub } from './github.js';
+import { renderJson } from './json.js';
+import { renderJunit } from './junit.js';
+import type { Format, Report } from './report.js';
+import { renderSarif } from './sarif.js';
+import { renderText, type Colors } from './text.js';
+
+export const RENDERERS: Record<Format, (report: Report, colors: Colors) => string> = {
+  text: renderText,
+  json: renderJson,
+  sarif: renderSarif,
+  junit: renderJunit,
+  github: renderGithub,
+};

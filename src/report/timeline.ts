@@ -1,0 +1,51 @@
+import { unresolvedPortName } from '../policy/endpoint.js';
+import type { Container, Pod } from '../policy/pod.js';
+import { windowOf, type Probe } from '../policy/probe.js';
+import { leadingSleepSeconds } from '../policy/shell.js';
+
+/** Probes tick on their own clocks, so what they cause falls within one period. In seconds. */
+export interface Span {
+  earliest: number;
+  latest: number;
+}
+
+/** What the kubelet does to one container, if its probes fail at once and not by timing out. */
+export interface Timeline {
+  /** From its start, when a container that never comes up is killed. */
+  startKill: Span | undefined;
+  /** From the moment that its probes begin to fail. */
+  trafficStop: Span | undefined;
+  restart: Span | undefined;
+  /** From its deletion. Undefined where that depends on a hook, or on the other containers. */
+  sigterm: number | undefined;
+  sigkill: number;
+}
+
+/** The kubelet always leaves this much between SIGTERM and SIGKILL. */
+const MIN_SHUTDOWN_SECONDS = 2;
+
+export function timelineOf(container: Container, pod: Pod): Timeline {
+  // The kubelet discards the results of a probe whose port it cannot find.
+  const working = (probe: Probe | undefined): Probe | undefined =>
+    unresolvedPortName(probe, container) === undefined ? probe : undefined;
+  const starting = working(container.startupProbe ?? container.livenessProbe);
+  const grace = Math.max(1, pod.gracePeriodSeconds);
+  const hookSeconds = hookSecondsOf(container);
+  const sigterm = hookSeconds === undefined || container.isSidecar ? undefined : Math.min(hookSeconds, grace);
+  return {
+    startKill: spanOf(starting, starting?.initialDelaySeconds),
+    trafficStop: spanOf(working(container.readinessProbe)),
+    restart: spanOf(working(container.livenessProbe)),
+    sigterm,
+    sigkill: Math.max(grace, (sigterm ?? 0) + MIN_SHUTDOWN_SECONDS),
+  };
+}
+
+function spanOf(probe: Probe | undefined, delay = 0): Span | undefined {
+  return probe && { earliest: delay + windowOf(probe) - probe.periodSeconds, latest: delay + windowOf(probe) };
+}
+
+function hookSecondsOf({ preStop }: Container): number | undefined {
+  if (!preStop) return 0;
+  return preStop.command ? leadingSleepSeconds(preStop.command) : preStop.sleepSeconds;
+}
