@@ -1,5 +1,6 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import globals from 'globals';
 import ts from 'typescript-eslint';
 
 // Imports point down this list and never up.
@@ -50,6 +51,7 @@ export default defineConfig(
     },
   },
   ...layerRules,
+  { files: ['test/**/*.js'], languageOptions: { globals: globals.nodeBuiltin } },
   {
     files: ['test/**/*.ts'],
     extends: [ts.configs.recommended],

@@ -1,6 +1,14 @@
 import { defineConfig } from 'vitest/config';
 
-// The tests that need only Node. test/cluster has its own configuration.
+const project = (name, include, exclude = []) => ({ test: { name, include, exclude, testTimeout: 60_000 } });
+
+// test/cluster has a configuration of its own.
 export default defineConfig({
-  test: { include: ['test/**/*.test.ts'], exclude: ['test/cluster/**'], testTimeout: 60_000, hookTimeout: 60_000 },
+  test: {
+    projects: [
+      project('node', ['test/**/*.test.ts'], ['test/cluster/**', 'test/package/**']),
+      // These install from the npm registry.
+      project('package', ['test/package/*.test.ts']),
+    ],
+  },
 });

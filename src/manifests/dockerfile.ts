@@ -71,7 +71,11 @@ function startUnderShell({ ENTRYPOINT, CMD }: Stage): { instruction: Instruction
 
 /** Whatever is not a JSON list of strings, Docker hands to the shell. That includes a list in single quotes. */
 function argvOf(instruction: Instruction | undefined): string[] {
-  const content = instruction?.getArgumentsContent();
+  // The arguments, unlike the text, are free of comments and continuation marks.
+  const content = instruction
+    ?.getArguments()
+    .map((argument) => argument.getValue())
+    .join(' ');
   if (!content) return [];
   const list = parseOrUndefined(content);
   return Array.isArray(list) && list.every((word) => typeof word === 'string') ? list : ['/bin/sh', '-c', content];

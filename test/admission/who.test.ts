@@ -1,0 +1,158 @@
+import { describe, expect, test } from 'vitest';
+import { admit, briefly, call } from '../support/admit.js';
+import * as make from '../support/objects.js';
+import { deployment, ownedBy, pod, sharedEndpoint, slowStarter, workload } from '../support/objects.js';
+
+const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'ReplicationController', 'Rollout'];
+const badPod = (metadata = {}, spec = {}) => pod(sharedEndpoint(), { metadata, spec });
+const from = (username: string) => ({ request: { userInfo: { username } } });
+const withMetadata = (object: any, metadata: object) => ({ ...object, metadata: { ...object.metadata, ...metadata } });
+const MIRROR = { annotations: { 'kubernetes.io/config.mirror': 'x' } };
+
+test.each<[string, any, object, boolean, boolean]>([
+  ['a Pod with no controller', badPod(), {}, true, true],
+  [
+    'a Pod with an owner that is no controller',
+    badPod({ ownerReferences: [{ apiVersion: 'apps/v1', kind: 'ReplicaSet' }] }),
+    {},
+    true,
+    true,
+  ],
+  ...WORKLOADS.map((kind): any => [`a Pod of a ${kind}`, badPod(ownedBy(kind)), {}, true, false]),
+  ["an operator's Pod", badPod(ownedBy('StrimziPodSet')), {}, false, false],
+  [
+    'the same, in patchOwners',
+    badPod(ownedBy('StrimziPodSet')),
+    { policy: { patchOwners: ['StrimziPodSet.core.strimzi.io'] } },
+    true,
+    false,
+  ],
+  ["a Pod of another group's StatefulSet", badPod(ownedBy('StatefulSet', 'apps.kruise.io/v1beta1')), {}, false, false],
+  ...WORKLOADS.map((kind): any => [`a new ${kind}`, workload(kind, sharedEndpoint()), {}, false, true]),
+  [
+    'a workload that has a controller',
+    withMetadata(workload('ReplicaSet', sharedEndpoint()), ownedBy('Deployment')),
+    {},
+    false,
+    false,
+  ],
+  ['a Pod from a restore', badPod(), from('system:serviceaccount:velero:velero'), false, false],
+  [
+    'a workload from a restore',
+    deployment(sharedEndpoint()),
+    from('system:serviceaccount:velero:velero'),
+    false,
+    false,
+  ],
+  ['a Job', workload('Job', sharedEndpoint()), {}, false, false],
+  ["a Job's Pod", badPod(ownedBy('Job')), { policy: { patchOwners: ['Job.batch'] } }, false, false],
+  ['a mirror Pod from a node', badPod(MIRROR), from('system:node:a'), false, false],
+  ['a mirror Pod from anyone else', badPod(MIRROR), {}, true, true],
+  ['an update of a Pod', badPod(), { request: { oldObject: badPod() } }, false, false],
+  ['a subresource', badPod(), { request: { subResource: 'ephemeralcontainers' } }, false, false],
+  ['a deletion', null, { request: { operation: 'DELETE', oldObject: badPod() } }, false, false],
+])('%s', (_, object, setting, isPatched, isRefused) => {
+  const result = admit(object, setting);
+  expect({ isPatched: result.isPatched, isRefused: result.refusal !== undefined }).toEqual({ isPatched, isRefused });
+});
+
+test('a run-once Pod gets only the rules about its probes, and a plain init container none', () => {
+  const container = sharedEndpoint({ command: ['sh', '-c', 'work'] });
+  const spec = { restartPolicy: 'OnFailure', initContainers: [{ ...container, name: 'init' }] };
+  expect(briefly(pod(container, { spec }))).toEqual(['shared-endpoint:app=deny', 'missing-startup-probe:app=patch']);
+});
+
+describe('an update of a workload', () => {
+  const [good, bad] = [deployment(slowStarter()), deployment(sharedEndpoint())];
+  const refusalOf = (object: any, oldObject: any, policy = {}) =>
+    admit(object, { policy, request: { oldObject } }).refusal;
+  const exempt = { annotations: { 'probeguard/exempt': 'shared-endpoint:app' } };
+
+  test('is refused only for what is new', () => {
+    expect(refusalOf(bad, bad)).toBeUndefined();
+    const refusal = refusalOf(deployment([sharedEndpoint(), sharedEndpoint({ name: 'new' })]), bad);
+    expect(refusal).toContain('container "new"');
+    expect(refusal).not.toContain('container "app"');
+  });
+
+  test('ends with the command that lifts the refusal', () => {
+    expect(refusalOf(bad, good).split('\n').at(-1)).toBe(
+      '  kubectl annotate deployment.apps/web -n shop --overwrite probeguard/exempt=shared-endpoint:app',
+    );
+  });
+
+  test('keeps an exemption that is there in that command, and drops a date that would void it', () => {
+    const annotated = (annotations: object) => refusalOf(bad, withMetadata(good, { annotations }));
+    expect(annotated({ 'probeguard/exempt': 'shell-pid1' })).toMatch(/exempt=shell-pid1,shared-endpoint:app$/);
+    expect(annotated({ 'probeguard/exempt': 'all', 'probeguard/exempt-until': '2020-01-01' })).toMatch(
+      /exempt=shared-endpoint:app probeguard\/exempt-until-$/,
+    );
+  });
+
+  test('goes through with an exemption on the old or the new metadata, and its Pods are still patched', () => {
+    expect(refusalOf(bad, withMetadata(good, exempt))).toBeUndefined();
+    expect(refusalOf(withMetadata(bad, exempt), good)).toBeUndefined();
+    expect(briefly(withMetadata(bad, exempt))).toContain('shared-endpoint:app=patch');
+  });
+
+  test('names an exemption in the policy where annotations are not allowed', () => {
+    const refusal = refusalOf(withMetadata(bad, exempt), good, { allowAnnotations: false });
+    expect(refusal).toContain('- { namespaces: ["shop"], containers: ["app"], rules: ["shared-endpoint"] }');
+  });
+
+  test.each([
+    ['Deployment', { unavailableReplicas: 1 }, false],
+    ['Deployment', { replicas: 3, availableReplicas: 3 }, true],
+    ['DaemonSet', { numberUnavailable: 1 }, false],
+    ['DaemonSet', { numberAvailable: 3 }, true],
+    ['StatefulSet', { replicas: 3, availableReplicas: 2 }, false],
+    ['StatefulSet', { observedGeneration: 2, replicas: 2, availableReplicas: 2 }, false],
+    ['StatefulSet', { observedGeneration: 2, replicas: 3, availableReplicas: 3 }, true],
+    ['ReplicaSet', { replicas: 3 }, false],
+    ['Rollout', { observedGeneration: 'abc', replicas: 4, availableReplicas: 3 }, false],
+  ])('of a %s with the status %j is refused: %s', (kind, status, isRefused) => {
+    const old = workload(kind, slowStarter());
+    const oldObject = { ...old, spec: { ...old.spec, replicas: 3 }, status };
+    expect(refusalOf(workload(kind, sharedEndpoint()), oldObject) !== undefined).toBe(isRefused);
+  });
+});
+
+describe('what the user reads', () => {
+  test('a refusal ends with the exemption to paste', () => {
+    const { status } = call('validate', deployment(sharedEndpoint()));
+    expect(status.code).toBe(403);
+    expect(status.message).toMatch(
+      /add this annotation to the Pod template:\n {2}probeguard\/exempt: "shared-endpoint:app"$/,
+    );
+  });
+
+  test('routine patches share one line, after the graver warnings', () => {
+    const containers = [slowStarter(), slowStarter({ name: 'web', command: ['sh', '-c', 'run'] })];
+    expect(admit(deployment(containers)).warnings).toEqual([
+      expect.stringMatching(/^shell-pid1: container "web"/),
+      'probeguard will patch the Pods: a 300 s startup probe for "app", "web" (missing-startup-probe); a 5 s preStop sleep for "app", "web" (missing-prestop)',
+    ]);
+  });
+
+  test('warnings fit what the API server passes on, and count the rest', () => {
+    const containers = Array.from({ length: 100 }, (_, n) =>
+      slowStarter({ name: `c${n}`, command: ['sh', '-c', 'run'] }),
+    );
+    const { warnings } = admit(pod(containers));
+    expect(warnings.join('').length).toBeLessThan(4096 - 500);
+    expect(warnings.at(-1)).toBe(`and ${100 - (warnings.length - 2)} more`);
+  });
+
+  test("a Rollout's container name never gets into the command", () => {
+    const oldObject = workload('Rollout', make.soundContainer());
+    const { refusal } = admit(workload('Rollout', sharedEndpoint({ name: '$(reboot)' })), { request: { oldObject } });
+    expect(refusal).toMatch(/probeguard\/exempt=shared-endpoint$/);
+  });
+
+  test('a field of the wrong type is named, and the Pod is let through', () => {
+    expect(call('mutate', pod(slowStarter({ livenessProbe: { periodSeconds: 'ten' } })))).toMatchObject({
+      allowed: true,
+      warnings: ['nothing is checked: spec.containers[0].livenessProbe.periodSeconds must be a whole number'],
+    });
+  });
+});

@@ -1,0 +1,68 @@
+import { readFileSync } from 'node:fs';
+import * as k from '../cluster/support/kubectl.js';
+import { definition } from '../cluster/support/programs.js';
+import { certificateSecret, HOST, replicas } from '../cluster/support/release.js';
+import { certificateFor } from '../support/certificates.js';
+import { pod } from '../support/objects.js';
+
+/** Every contender is a Pod from the same image, so all have the same Node and the same network path. */
+export interface Contender {
+  pod: any;
+  url: string;
+  ca: string;
+}
+
+const PEERS = 'pepr-system';
+
+export async function probeguardReplica(index: number): Promise<Contender> {
+  const replica = (await replicas())[index];
+  const ca = atob((await certificateSecret()).data['ca.crt']);
+  return { pod: replica, url: `https://${replica.status.podIP}:8443/mutate`, ca };
+}
+
+export async function startPeers(): Promise<{ floor: Contender; pepr: Contender }> {
+  const { ca, cert, key } = await certificateFor(HOST);
+  const labels = { 'probeguard/mode': 'disabled' };
+  await k.must('create -f -', { apiVersion: 'v1', kind: 'Namespace', metadata: { name: PEERS, labels } });
+  await k.must('create -f -', definition('PeprStore', 'pepr.dev', 'v1'));
+  await k.must(`create serviceaccount peer -n ${PEERS}`);
+  await k.must(`create role store -n ${PEERS} --verb=* --resource=peprstores.pepr.dev`);
+  await k.must(`create rolebinding store -n ${PEERS} --role=store --serviceaccount=${PEERS}:peer`);
+  await k.mustApply(PEERS, {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'certs' },
+    stringData: { 'tls.crt': cert, 'tls.key': key },
+  });
+
+  async function start(name: string, path: string, env: object) {
+    const container = {
+      name,
+      image: k.IMAGE,
+      command: ['node', '--input-type=module', '-e', readFileSync(`test/bench/peers/${name}.js`, 'utf8')],
+      workingDir: '/pepr',
+      env: Object.entries(env).map(([variable, value]) => ({ name: variable, value })),
+      readinessProbe: { tcpSocket: { port: 8443 }, periodSeconds: 2 },
+      volumeMounts: ['certs', 'pepr'].map((volume) => ({ name: volume, mountPath: `/${volume}`, readOnly: true })),
+    };
+    const volumes = [
+      { name: 'certs', secret: { secretName: 'certs' } },
+      { name: 'pepr', hostPath: { path: process.env.BENCH_PEPR } },
+    ];
+    await k.mustApply(
+      PEERS,
+      pod(container, { name, metadata: { labels: { app: name } }, spec: { volumes, serviceAccountName: 'peer' } }),
+    );
+    const [running] = await k.readyPods(PEERS, `app=${name}`);
+    return { pod: running, url: `https://${running.status.podIP}:8443${path}`, ca };
+  }
+  const peprSettings = {
+    SSL_CERT_PATH: '/certs/tls.crt',
+    SSL_KEY_PATH: '/certs/tls.key',
+    PEPR_API_PATH: 'x',
+    LOG_LEVEL: 'warn',
+  };
+  return { floor: await start('floor', '/mutate', {}), pepr: await start('pepr', '/mutate/x', peprSettings) };
+}
+
+export const stopPeers = () => k.must(`delete pods --all -n ${PEERS} --grace-period=1`);

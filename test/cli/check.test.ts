@@ -1,0 +1,153 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import Ajv from 'ajv-draft-04';
+import addFormats from 'ajv-formats';
+import { XMLParser, XMLValidator } from 'fast-xml-parser';
+import { describe, expect, test } from 'vitest';
+import { pod, sharedEndpoint } from '../support/objects.js';
+import { EXECUTABLE, output, probeguard, run, withFolder } from '../support/process.js';
+
+const [REFUSED, REPAIRED] = ['examples/shared-endpoint.yaml', 'examples/slow-starter.yaml'];
+
+test.concurrent.each([
+  [[REFUSED], 1],
+  [[REFUSED, '--fail-on=never'], 0],
+  [[REFUSED, '--mode=patch'], 0],
+  [[REFUSED, '--policy=examples/policy.yaml'], 0],
+  [[REPAIRED], 0],
+  [[REPAIRED, '--fail-on=patch'], 1],
+  [[REPAIRED, '--fail-on=warn'], 1],
+  [[REPAIRED, '--fail-on=often'], 2],
+  [[REPAIRED, '--format=xml'], 2],
+  [[REPAIRED, `--policy=${REFUSED}`], 2],
+  [[], 2],
+])('check %j exits with %i', async (args, code) => {
+  expect((await probeguard(['check', ...args])).code).toBe(code);
+});
+
+test('JSON has the stated fields, and --namespace picks the overrides', async () => {
+  const { stdout } = await probeguard([
+    'check',
+    REPAIRED,
+    '--format=json',
+    '--policy=examples/policy.yaml',
+    '--namespace=edge-1',
+  ]);
+  expect(JSON.parse(stdout).findings[1]).toEqual({
+    rule: 'missing-prestop',
+    action: 'patch',
+    kind: 'Pod',
+    namespace: 'edge-1',
+    name: 'search',
+    container: 'app',
+    message:
+      'container "app" has no preStop hook, so it gets SIGTERM before it has left its Service and rollouts drop requests',
+    fix: 'add lifecycle.preStop.sleep.seconds: 60 and as much terminationGracePeriodSeconds',
+    file: REPAIRED,
+    line: 8,
+  });
+});
+
+test('text has colour only on a terminal, and not with NO_COLOR', async () => {
+  const asTerminal = ['--import=data:text/javascript,process.stdout.isTTY=true', EXECUTABLE, 'check', REFUSED];
+  const results = await Promise.all([
+    run(process.execPath, asTerminal, { env: { NO_COLOR: '', TERM: 'xterm' } }),
+    run(process.execPath, asTerminal, { env: { NO_COLOR: '1', TERM: 'xterm' } }),
+    probeguard(['check', REFUSED], { env: { NO_COLOR: '', TERM: 'xterm' } }),
+  ]);
+  expect(results.map(({ stdout }) => stdout.includes('\u001b['))).toEqual([true, false, false]);
+});
+
+test('check loads neither fastify nor the Kubernetes client', () =>
+  withFolder({}, async (folder) => {
+    await output(probeguard(['check', REPAIRED], { env: { NODE_V8_COVERAGE: folder } }));
+    const { result } = JSON.parse(readFileSync(`${folder}/${readdirSync(folder)[0]}`, 'utf8'));
+    const files = result.map(({ url }: any) => url).filter((url: string) => url.startsWith('file:'));
+    const code = files.map((url: string) => readFileSync(new URL(url), 'utf8')).join('\n');
+    expect(code).toContain('function checkManifests');
+    expect(files.join()).not.toContain('node_modules');
+    expect(code).not.toMatch(/KubeConfig|from "fastify"/);
+  }));
+
+describe("users' text stays text", () => {
+  const name = 'a<b>&"]]>%0A,:{0}[x](1)\n::error::forged\u001b[2J\u009b\u0000';
+  const file = 'we,ird: <&> 100%.yaml';
+  const render = (format: string) =>
+    withFolder({ [file]: JSON.stringify(pod(sharedEndpoint({ name }), { name })), 'broken.yaml': '{' }, async (cwd) => {
+      const { stdout } = await probeguard(['check', '.', '--format', format], { cwd });
+      expect(stdout).not.toMatch(/[^\n\P{C}]/u);
+      return stdout;
+    });
+
+  test('in the terminal', async () => {
+    expect(await render('text')).toContain('\\n::error::forged\\u{1b}[2J');
+  });
+
+  test('in JSON', async () => {
+    const { findings, errors } = JSON.parse(await render('json'));
+    expect(findings[0]).toMatchObject({ name, container: name, file });
+    expect(errors).toMatchObject([{ file: 'broken.yaml', line: 1 }]);
+  });
+
+  test('in JUnit', async () => {
+    const xml = await render('junit');
+    expect(XMLValidator.validate(xml)).toBe(true);
+    const { testsuite } = new XMLParser({ ignoreAttributes: false, attributeNamePrefix: '', htmlEntities: true }).parse(
+      xml,
+    ).testsuites;
+    expect(testsuite).toMatchObject({ tests: '2', failures: '1', errors: '1' });
+    expect(testsuite.testcase[0]).toMatchObject({
+      classname: file,
+      name: expect.stringContaining('a<b>&"]]>'),
+      failure: { message: 'shared-endpoint' },
+    });
+  });
+
+  test('in workflow commands', async () => {
+    const lines = (await render('github')).trimEnd().split('\n');
+    expect(lines.map((line) => line.split(' ')[0])).toEqual(['::error', '::warning', '::warning', '::error']);
+    expect(lines[0]).toContain(
+      'file=we%2Cird%3A <&> 100%25.yaml,line=1,title=shared-endpoint::Pod default/a<b>&"]]>%250A',
+    );
+  });
+
+  test('in SARIF, which meets the 2.1.0 schema', async () => {
+    const sarif = JSON.parse(await render('sarif'));
+    const schema = createRequire(import.meta.url)('@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json');
+    const validate = addFormats(new Ajv({ strict: false, unicodeRegExp: false })).compile(schema);
+    expect([validate(sarif), validate.errors]).toEqual([true, null]);
+    expect(validate({ ...sarif, runs: [{}] })).toBe(false);
+    const [{ results, invocations }] = sarif.runs;
+    expect(results[0]).toMatchObject({ ruleId: 'shared-endpoint', level: 'error' });
+    expect(results[0].message.text).toContain('{{0}}\\[x\\](1)');
+    expect(decodeURIComponent(results[0].locations[0].physicalLocation.artifactLocation.uri)).toBe(file);
+    expect(invocations[0].executionSuccessful).toBe(false);
+  });
+});
+
+test.concurrent.each([
+  ['a shell-form CMD', 'FROM a\nCMD node app.js', 2],
+  ['a shell-form ENTRYPOINT, in lower case', 'from a\nentrypoint node \\\n  app.js\ncmd ["x"]', 2],
+  ['a list in single quotes', "FROM a\nCMD ['node', 'app.js']", 2],
+  ['sh -c in a list', 'FROM a\nCMD ["sh", "-c", "node app.js"]', 2],
+  ['a shell entrypoint for the command', 'FROM a\nENTRYPOINT ["sh", "-c"]\nCMD ["node app.js"]', 2],
+  ['a command behind an entrypoint script', 'FROM a\nENTRYPOINT ["/entry.sh"]\nCMD node app.js', 3],
+  ['one that the final stage inherits', 'FROM a AS base\nCMD node app.js\nFROM base', 2],
+  ['a byte-order mark and Windows line ends', '\uFEFFFROM a\r\n# CMD ["x"]\r\nCMD node app.js\r\n', 3],
+  ['exec form, over several lines', 'FROM a\r\nCMD ["node", \\\r\n  # why\r\n  "app.js"]\r\n', undefined],
+  ['exec in the shell', 'FROM a\nCMD exec node app.js', undefined],
+  ['an earlier stage', 'FROM a\nCMD make\nFROM b\nCMD ["app"]', undefined],
+  ['a later CMD', 'FROM a\nCMD make\nCMD ["app"]', undefined],
+  [
+    'an inherited command that the entrypoint drops',
+    'FROM a AS base\nCMD make\nFROM base\nENTRYPOINT ["app"]',
+    undefined,
+  ],
+  ['a health check', 'FROM a\nHEALTHCHECK CMD curl -f localhost', undefined],
+  ['a here-document', 'FROM a\nRUN <<EOF\nCMD not an instruction\nEOF\n', undefined],
+])('a Dockerfile with %s', (_, Dockerfile, line) =>
+  withFolder({ Dockerfile }, async (cwd) => {
+    const { findings } = JSON.parse(await output(probeguard(['check', '.', '--format=json'], { cwd })));
+    expect(findings).toMatchObject(line ? [{ rule: 'shell-pid1', action: 'warn', file: 'Dockerfile', line }] : []);
+  }),
+);

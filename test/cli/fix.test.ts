@@ -1,0 +1,199 @@
+import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { applyPatch, diffLines } from 'diff';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { readDocuments } from '../../src/manifests/documents.js';
+import { fixManifests } from '../../src/manifests/fix.js';
+import { DEFAULT_POLICY } from '../../src/policy/settings.js';
+import { call, TODAY } from '../support/admit.js';
+import { pods, SEEDED } from '../support/arbitraries.js';
+import { probeguard, withFolder } from '../support/process.js';
+
+const EXAMPLE = readFileSync('examples/shared-endpoint.yaml', 'utf8');
+const HEAD = 'apiVersion: v1\nkind: Pod\nspec:\n';
+const fix = (text: string) =>
+  fixManifests({ file: 'f', text }, { policy: DEFAULT_POLICY, mode: 'enforce', namespace: 'shop', today: TODAY });
+
+/** A Pod's spec as a diff: a line that starts with `-` is only in the input, and one with `+` only in the result. */
+const CASES = {
+  'comments, quotes and blank lines': `
+-  terminationGracePeriodSeconds: 60   # slow to flush
++  terminationGracePeriodSeconds: 65   # slow to flush
+   containers:
+   - name: 'app'  # ours
++    lifecycle:
++      preStop:
++        sleep:
++          seconds: 5
+ 
+   # the volumes
+   volumes: []`,
+  'four spaces, and a block scalar at the end': `
+     containers:
+         - name: app
+           args:
+               - |+
+                 # text
+ 
++          lifecycle:
++              preStop:
++                  sleep:
++                      seconds: 5
++    terminationGracePeriodSeconds: 35`,
+  'fields that are null, empty or {}': `
+-  terminationGracePeriodSeconds:
++  terminationGracePeriodSeconds: 35
+   containers:
+     - name: a
+-      lifecycle: null # none
++      lifecycle: # none
++        preStop:
++          sleep:
++            seconds: 5
+     - name: b
+-      lifecycle: {}
++      lifecycle: { preStop: { sleep: { seconds: 5 } } }
+     - name: c
+       lifecycle:
++        preStop:
++          sleep:
++            seconds: 5`,
+  'flow style': `
+   containers:
+-    - { name: a, livenessProbe: { exec: { command: ['on', "a,b"] } }, }
++    - { name: a, livenessProbe: { exec: { command: ['on', "a,b"] } }, startupProbe: { exec: { command: ["on","a,b"] }, periodSeconds: 10, failureThreshold: 30 }, lifecycle: { preStop: { sleep: { seconds: 5 } } }, }
++  terminationGracePeriodSeconds: 35`,
+  'a probe that an anchor shares, which is left alone': `
+   restartPolicy: Never
+   containers:
+     - name: a
+       livenessProbe: &probe { tcpSocket: { port: 80 } }
+       readinessProbe: *probe
++      startupProbe:
++        tcpSocket:
++          port: 80
++        periodSeconds: 2
++        failureThreshold: 150`,
+  'a container that is merged into another': `
+   containers:
+     - &base
+       name: a
+     - <<: *base
+       name: b
++      lifecycle:
++        preStop:
++          sleep:
++            seconds: 5
++  terminationGracePeriodSeconds: 35`,
+  'a grace period that an anchor shares, so that no sleep is safe': `
+   terminationGracePeriodSeconds: &grace 30
+   activeDeadlineSeconds: *grace
+   containers:
+     - name: a`,
+};
+
+describe.each(Object.entries(CASES))('%s', (_, diff) => {
+  const side = (dropped: string) =>
+    HEAD +
+    diff
+      .split('\n')
+      .slice(1)
+      .filter((line) => !line.startsWith(dropped))
+      .map((line) => `${line.slice(1)}\n`)
+      .join('');
+  test.each([
+    ['as it is', (text: string) => text],
+    ['from Windows', (text: string) => `\uFEFF${text.replaceAll('\n', '\r\n')}`],
+    ['with no last line end', (text: string) => text.replace(/(?<!\n)\n$/, '')],
+    ['between other documents', (text: string) => `kind:   Service # as is\n---\n${text}---\n{"kind":"Other"}\n`],
+  ])('%s', (_, save) => {
+    const expected = save(side('-'));
+    const input = save(side('+'));
+    const { text } = fix(input);
+    expect(text).toBe(input.endsWith('\n') && !expected.endsWith('\n') ? `${expected}\n` : expected);
+    expect(fix(text).text).toBe(text);
+  });
+});
+
+test('in any layout, fix makes what the webhook makes, and rewrites only the lines it must', () => {
+  const layouts = fc.oneof(
+    fc.constantFrom(0, 2, '\t').map((indent) => (pod: unknown) => JSON.stringify(pod, null, indent)),
+    fc
+      .record({
+        indent: fc.constantFrom(2, 4),
+        indentSeq: fc.boolean(),
+        collectionStyle: fc.constantFrom('any', 'any', 'flow'),
+        nullStr: fc.constantFrom('', '~'),
+      })
+      .map(
+        (options: any) => (pod: unknown) =>
+          stringify(pod, { ...options, version: '1.1', directives: false, aliasDuplicateObjects: false }),
+      ),
+  );
+  fc.assert(
+    fc.property(pods, layouts, fc.constantFrom('\n', '\r\n'), (pod, write, lineBreak) => {
+      const before = write(pod).replaceAll('\n', lineBreak);
+      const { text } = fix(before);
+      const [{ value }] = [...readDocuments({ file: 'f', text })];
+      expect(value).toEqual({ ...pod, spec: call('mutate', pod, { mode: 'patch' }).result.spec });
+      expect(fix(text).text).toBe(text);
+      if (before.startsWith('{')) expect(() => before.includes('"kind"') && JSON.parse(text)).not.toThrow();
+      if (before.startsWith('{') && !before.includes(`{${lineBreak}`)) return;
+      const removed = diffLines(before, text)
+        .filter((part) => part.removed)
+        .flatMap((part) => part.value.trimEnd().split('\n'));
+      for (const line of removed) expect(line).toMatch(/Threshold|GracePeriod|startupProbe|lifecycle|\{.*\}/);
+    }),
+    { ...SEEDED, numRuns: 200 },
+  );
+});
+
+test('JSON stays JSON in its own indentation', () => {
+  const { text } = fix(JSON.stringify(parse(EXAMPLE), null, 4));
+  expect(text).toBe(JSON.stringify(JSON.parse(text), null, 4));
+});
+
+test('without --write it prints a diff that applies, and touches nothing', () =>
+  withFolder({ 'a.yaml': EXAMPLE }, async (cwd) => {
+    const { code, stdout, stderr } = await probeguard(['fix', 'a.yaml'], { cwd });
+    expect([code, readFileSync(`${cwd}/a.yaml`, 'utf8')]).toEqual([0, EXAMPLE]);
+    expect(applyPatch(EXAMPLE, stdout)).toBe(fix(EXAMPLE).text);
+    expect(stderr).toMatch(/the real cure\n.*left for a person.*warn +shared-endpoint/s);
+  }));
+
+test('--write replaces a file through its link and with its mode, and leaves a broken one as it is', () =>
+  withFolder({ 'real/a.txt': EXAMPLE, 'broken.yaml': `${EXAMPLE}---\n{` }, async (cwd) => {
+    chmodSync(`${cwd}/real/a.txt`, 0o640);
+    symlinkSync('real/a.txt', `${cwd}/link.yaml`);
+    const { ino } = statSync(`${cwd}/real/a.txt`);
+    expect((await probeguard(['fix', '--write', '.'], { cwd })).code).toBe(2);
+    expect(readFileSync(`${cwd}/real/a.txt`, 'utf8')).toBe(fix(EXAMPLE).text);
+    expect(readFileSync(`${cwd}/broken.yaml`, 'utf8')).toBe(`${EXAMPLE}---\n{`);
+    const after = statSync(`${cwd}/real/a.txt`);
+    expect([lstatSync(`${cwd}/link.yaml`).isSymbolicLink(), after.mode & 0o777, after.ino === ino]).toEqual([
+      true,
+      0o640,
+      false,
+    ]);
+    expect(readdirSync(`${cwd}/real`)).toEqual(['a.txt']);
+  }));
+
+test('as a filter it prints the whole result, and passes broken input on', async () => {
+  expect(await probeguard(['fix', '-'], { input: `\uFEFF${EXAMPLE}` })).toMatchObject({
+    code: 0,
+    stdout: `\uFEFF${fix(EXAMPLE).text}`,
+  });
+  expect(await probeguard(['fix', '-'], { input: 'a: [' })).toMatchObject({ code: 2, stdout: 'a: [' });
+});
+
+test('a refusal that an anchor keeps it from mending is named, and gives exit 1', async () => {
+  const input = EXAMPLE.replace('livenessProbe:', 'livenessProbe: &probe').replace(
+    /readinessProbe:\n.*/,
+    'readinessProbe: *probe',
+  );
+  expect(await probeguard(['fix', '-'], { input })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('-:18: left alone, because a YAML anchor'),
+  });
+});

@@ -1,0 +1,52 @@
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { deployment, pod, sharedEndpoint, slowStarter } from '../support/objects.js';
+import { eventually, output } from '../support/process.js';
+import { apply, dryRun, kubectl, namespace } from './support/kubectl.js';
+import { cleanUp, helm, install, ownedKinds, RELEASE, uninstall, upgrade } from './support/release.js';
+
+let ns: string;
+beforeAll(async () => {
+  ns = await namespace('install');
+});
+afterAll(cleanUp);
+
+test.each([1, 2, 3, 4, 5])('with default values, the first apply after the install is enforced (%i of 5)', async () => {
+  await uninstall();
+  await install({});
+  const { stderr } = await apply(ns, deployment(sharedEndpoint()));
+  expect(stderr).toContain('denied the request: shared-endpoint');
+  expect(JSON.parse(await output(dryRun(ns, pod(slowStarter())))).spec.terminationGracePeriodSeconds).toBe(35);
+});
+
+test("the notes' kubectl line shows both webhooks answering", async () => {
+  const line = /kubectl (run .*)/.exec(await output(helm(`get notes ${RELEASE}`)))![1];
+  const { stderr } = await kubectl(`${line} -n ${ns}`);
+  expect(stderr).toContain('probeguard answered /mutate in mode enforce');
+  expect(stderr).toContain('probeguard answered /validate in mode enforce');
+});
+
+test("the chart's own Pod has no finding, and meets the restricted level", async () => {
+  const restricted = await namespace('own', 'enforce', { 'pod-security.kubernetes.io/enforce': 'restricted' });
+  const documents = parseAllDocuments(await output(helm(`get manifest ${RELEASE}`))).map((document) => document.toJS());
+  const own = documents.find((object) => object?.kind === 'Deployment');
+  own.metadata.namespace = restricted;
+  own.spec.template.spec.serviceAccountName = 'default';
+  expect(await dryRun(restricted, own)).toMatchObject({ code: 0, stderr: '' });
+
+  const created = await dryRun(restricted, { ...pod([]), spec: own.spec.template.spec });
+  expect(created).toMatchObject({ code: 0, stderr: '' });
+  expect(JSON.parse(created.stdout).metadata.annotations).toBeUndefined();
+});
+
+test('a bad policy is refused by helm upgrade, with the name of the key', async () => {
+  const { code, stderr } = await upgrade({ policy: { rules: { 'missing-prestop': { sleepSecs: 5 } } } });
+  expect(code).toBe(1);
+  expect(stderr).toContain('sleepSecs');
+});
+
+test('helm uninstall leaves nothing behind', async () => {
+  expect(await ownedKinds()).toEqual(expect.arrayContaining(['Secret', 'ClusterRole', 'ValidatingAdmissionPolicy']));
+  await output(helm(`uninstall ${RELEASE}`));
+  await eventually(async () => expect(await ownedKinds()).toEqual([]));
+});

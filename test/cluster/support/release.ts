@@ -1,0 +1,77 @@
+import { expect } from 'vitest';
+import { pod, sharedEndpoint, slowStarter } from '../../support/objects.js';
+import { output, run } from '../../support/process.js';
+import { deleteNamespaces, dryRun, get, IMAGE, kubectl, must, podsOf } from './kubectl.js';
+
+export const RELEASE = 'probeguard-test';
+/** The release's own namespace. */
+export const HOME = 'probeguard-test';
+export const SELECTOR = `app.kubernetes.io/instance=${RELEASE}`;
+export const HOST = `${RELEASE}.${HOME}.svc`;
+export const CONFIGURATIONS = ['mutating', 'validating'].map((type) => `${type}webhookconfiguration/${RELEASE}`);
+
+/** So that a dead webhook cannot pass a test. */
+export const FAIL_CLOSED = { failurePolicy: 'Fail' };
+
+const [, repository, tag] = /^(.*):([^:]+)$/.exec(IMAGE)!;
+
+export const helm = (command: string, values?: object) =>
+  run('helm', [...command.split(' '), '-n', HOME, ...(values ? ['-f', '-'] : [])], {
+    input: JSON.stringify({ image: { repository, tag }, ...values }),
+  });
+
+export const upgrade = (values: object, flags = '--wait --timeout=120s') =>
+  helm(`upgrade --install ${RELEASE} charts/probeguard ${flags}`.trim(), values);
+
+export function createHome() {
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  return must('apply -f -', { apiVersion: 'v1', kind: 'Namespace', metadata: { name: HOME, labels } });
+}
+
+export async function install(values: object = FAIL_CLOSED) {
+  await createHome();
+  await output(upgrade(values));
+}
+
+export async function uninstall() {
+  await output(helm(`uninstall ${RELEASE} --ignore-not-found`));
+  await kubectl(`delete pods -n ${HOME} -l ${SELECTOR} --grace-period=1`);
+}
+
+export async function cleanUp() {
+  await uninstall();
+  await deleteNamespaces();
+}
+
+/** The kind of each object in the cluster, of any kind at all, that has the release's label. */
+export async function ownedKinds(): Promise<string[]> {
+  const resources = (await must('api-resources --verbs=list,delete -o name')).trim().split('\n');
+  return (await get(`${resources.join(',')} -A -l ${SELECTOR}`)).items.map(({ kind }: any) => kind);
+}
+
+export const replicas = () => podsOf(HOME, SELECTOR);
+export const rolledOut = () => must(`rollout status deployment/${RELEASE} -n ${HOME} --timeout=120s`);
+
+/** Throws unless every line is JSON. */
+export async function logOf(replica: any): Promise<any[]> {
+  const lines = (await must(`logs -n ${HOME} ${replica.metadata.name}`)).split('\n').filter(Boolean);
+  return lines.map((line) => JSON.parse(line));
+}
+
+export async function allLogs() {
+  return (await Promise.all((await replicas()).map(logOf))).flat();
+}
+
+/** The serial number of the certificate that each replica serves. */
+export async function servedSerials(): Promise<string[]> {
+  const logs = await Promise.all((await replicas()).map(logOf));
+  return logs.map((log) => log.findLast(({ serial }) => serial)?.serial);
+}
+
+export const certificateSecret = () => get(`secret ${RELEASE}-tls -n ${HOME}`);
+
+export async function expectEnforced(namespace: string) {
+  expect((await dryRun(namespace, pod(sharedEndpoint()))).stderr).toContain('denied the request: shared-endpoint');
+  const patched = JSON.parse(await output(dryRun(namespace, pod(slowStarter()))));
+  expect(patched.spec.terminationGracePeriodSeconds).toBe(35);
+}

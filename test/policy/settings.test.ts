@@ -1,0 +1,129 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { matchesGlob } from '../../src/policy/glob.js';
+import { parsePolicy } from '../../src/policy/settings-schema.js';
+import { DEFAULT_POLICY } from '../../src/policy/settings.js';
+import { briefly, verdictOn } from '../support/admit.js';
+import { deployment, pod, sharedEndpoint, slowStarter } from '../support/objects.js';
+
+const [SHARED, STARTUP, PRESTOP] = [
+  'shared-endpoint:app=deny',
+  'missing-startup-probe:app=patch',
+  'missing-prestop:app=patch',
+];
+const annotated = (annotations: object) =>
+  pod(sharedEndpoint(), { metadata: { annotations, labels: { tier: 'edge' } } });
+
+describe('the policy file', () => {
+  test.each(['', '# nothing yet\n', '{}', 'overrides:\n  # - later\n'])('%j is the default policy', (text) => {
+    expect(parsePolicy(text)).toEqual(DEFAULT_POLICY);
+  });
+
+  test('reads the same with a byte-order mark and Windows line ends', () => {
+    const text = readFileSync('examples/policy.yaml', 'utf8');
+    expect(parsePolicy(`\uFEFF${text.replaceAll('\n', '\r\n')}`)).toEqual(parsePolicy(text));
+    expect(parsePolicy(text).exemptions[0].until).toBe('2027-06-30');
+  });
+
+  test.each([
+    ['mod: warn', 'unknown key mod'],
+    ['rules: { shared-endpoints: {} }', 'unknown key rules.shared-endpoints'],
+    [
+      'overrides: [{ rules: { missing-prestop: { sleep: 1 } } }]',
+      'unknown key overrides[0].rules.missing-prestop.sleep',
+    ],
+    [
+      'rules: { shell-pid1: { action: off } }',
+      'rules.shell-pid1.action: expected one of "deny"|"patch"|"warn"|"disabled"',
+    ],
+    ['rules: { missing-prestop: { sleepSeconds: 0 } }', 'rules.missing-prestop.sleepSeconds: Too small'],
+    ['exemptions: [{ until: 2027-02-30 }]', 'exemptions[0].until: expected a date such as 2027-06-30'],
+    ['exemptions: [{ images: }]', 'exemptions[0].images: expected array'],
+    ['patchOwners: [strimzipodsets]', 'patchOwners[0]: expected Kind.group'],
+    ['mode: warn\nmode: patch', 'Map keys must be unique at line 2'],
+    ['- warn', 'the policy: expected object'],
+    ['exemptions: [{ images: [*/app] }]', 'Unresolved alias'],
+  ])('%j is refused: %s', (text, message) => {
+    expect(() => parsePolicy(text)).toThrow(message);
+  });
+});
+
+test.each([
+  ['enforce', ['deny', 'patch', 'patch']],
+  ['patch', ['patch', 'patch', 'patch']],
+  ['warn', ['warn', 'warn', 'warn']],
+  ['disabled', []],
+] as const)('mode %s caps the actions at %j', (mode, actions) => {
+  expect(verdictOn(pod(sharedEndpoint()), { mode }).findings.map(({ action }) => action)).toEqual(actions);
+});
+
+describe('which setting wins', () => {
+  const sleep = (sleepSeconds: number) => ({ 'missing-prestop': { sleepSeconds } });
+  const sleepWith = (policy: object, annotations = {}) =>
+    verdictOn(annotated(annotations), { policy }).patched.containers[0].preStop?.sleepSeconds;
+
+  test('an annotation, then the last matching override, then the rules', () => {
+    const overrides = [
+      { namespaces: ['sh*'], rules: sleep(20) },
+      { labels: { tier: 'e*' }, rules: sleep(30) },
+      { namespaces: ['shop'], rules: { 'shell-pid1': { action: 'disabled' } } },
+      { namespaces: ['shop'], labels: { tier: 'db' }, rules: sleep(40) },
+    ];
+    expect(sleepWith({ rules: sleep(10) })).toBe(10);
+    expect(sleepWith({ rules: sleep(10), overrides })).toBe(30);
+    expect(sleepWith({ overrides }, { 'probeguard/prestop-seconds': '60' })).toBe(60);
+    expect(sleepWith({ allowAnnotations: false }, { 'probeguard/prestop-seconds': '60' })).toBe(5);
+  });
+});
+
+test.each([
+  [{ images: ['app:*'], rules: ['shared-endpoint'] }, [STARTUP, PRESTOP]],
+  [{ containers: ['a*'], namespaces: ['shop'], labels: { tier: 'edge' } }, []],
+  [{ containers: ['a*'], namespaces: ['other'] }, [SHARED, STARTUP, PRESTOP]],
+  [{ images: ['other'], containers: ['app'] }, [SHARED, STARTUP, PRESTOP]],
+  [{ until: '2027-06-30', rules: ['all'] }, []],
+  [{ until: '2027-06-29' }, [SHARED, STARTUP, PRESTOP]],
+])('the exemption %j leaves %j', (exemption, findings) => {
+  expect(briefly(annotated({}), { policy: { exemptions: [exemption] } })).toEqual(findings);
+});
+
+test.each([
+  [{ exempt: 'all' }, [], undefined],
+  [{ exempt: 'shared-endpoint:app, missing-prestop' }, [STARTUP], undefined],
+  [{ exempt: 'shared-endpoint:other' }, [SHARED, STARTUP, PRESTOP], undefined],
+  [{ exempt: 'all', 'exempt-until': '2027-06-30', 'exempt-reason': 'vendor' }, [], undefined],
+  [{ exempt: 'shared, missing-prestop' }, [SHARED, STARTUP], 'probeguard/exempt: "shared" is ignored'],
+  [{ exempt: 'all', 'exempt-until': '2027-06-29' }, [SHARED, STARTUP, PRESTOP], 'it lapsed after 2027-06-29'],
+  [
+    { exempt: 'all', 'exempt-until': '2028-02-30' },
+    [SHARED, STARTUP, PRESTOP],
+    'probeguard/exempt-until "2028-02-30" is not a date',
+  ],
+  [{ 'prestop-seconds': '0' }, [SHARED, STARTUP, PRESTOP], 'probeguard/prestop-seconds is ignored: "0"'],
+  [{ 'startup-seconds': '3601' }, [SHARED, STARTUP, PRESTOP], 'probeguard/startup-seconds is ignored: "3601"'],
+  [{ exmept: 'all' }, [SHARED, STARTUP, PRESTOP], 'probeguard/exmept is ignored'],
+])('the annotations %j leave %j', (short, findings, notice) => {
+  const object = annotated(
+    Object.fromEntries(Object.entries(short).map(([key, value]) => [`probeguard/${key}`, value])),
+  );
+  expect(briefly(object)).toEqual(findings);
+  expect(verdictOn(object).notices).toEqual(notice ? [expect.stringContaining(notice)] : []);
+});
+
+test('a setting on the workload, and not on its template, is pointed out', () => {
+  const object = deployment(slowStarter());
+  object.metadata.annotations = { 'probeguard/prestop-seconds': '60' };
+  expect(verdictOn(object).notices).toEqual([expect.stringContaining('belongs on the Pod template')]);
+});
+
+test.each([
+  ['a/*', 'a/b/c:1', true],
+  ['*', '', true],
+  ['a*b*c', 'abbc', true],
+  ['a*a', 'a', false],
+  ['a.c', 'abc', false],
+  ['edge', 'edge-1', false],
+  ['*a*a*a*a*a*b', 'a'.repeat(100_000), false],
+])('the pattern %s (case %#)', (pattern, text, matches) => {
+  expect(matchesGlob(pattern, text)).toBe(matches);
+});

@@ -1,0 +1,50 @@
+import jsonPatch from 'fast-json-patch';
+import { decide } from '../../src/admission/decide.js';
+import type { Webhook } from '../../src/admission/decision.js';
+import { judge } from '../../src/admission/judge.js';
+import { readRequest } from '../../src/admission/request.js';
+import { encodeResponse } from '../../src/admission/response.js';
+import type { Mode } from '../../src/policy/actions.js';
+import { parsePolicy } from '../../src/policy/settings-schema.js';
+import { readSubject } from '../../src/policy/subject.js';
+import { plain, reviewOf } from './objects.js';
+
+export const TODAY = '2027-06-30';
+
+export interface Setting {
+  policy?: object;
+  mode?: Mode;
+  /** More fields of the review's request. */
+  request?: object;
+}
+
+/** One call, as the API server sees it: the response, and the object with its patch applied. */
+export function call(webhook: Webhook, object: any, { policy = {}, mode = 'enforce', request }: Setting = {}) {
+  const body = JSON.stringify(reviewOf(object, request));
+  const sent = { webhook, mode, request: readRequest(JSON.parse(body)), bytes: Buffer.byteLength(body) };
+  const { response } = JSON.parse(encodeResponse(sent, decide(sent, parsePolicy(JSON.stringify(policy)), TODAY)));
+  const operations = response.patch ? JSON.parse(Buffer.from(response.patch, 'base64').toString()) : [];
+  const result = object && jsonPatch.applyPatch(plain(object), plain(operations), true).newDocument;
+  return { ...response, operations, result };
+}
+
+/** Mutation, then validation of its result. */
+export function admit(object: any, setting?: Setting) {
+  const mutation = call('mutate', object, setting);
+  const validation = call('validate', mutation.result, setting);
+  return {
+    result: mutation.result,
+    isPatched: mutation.operations.length > 0,
+    refusal: validation.status?.message,
+    warnings: [...(mutation.warnings ?? []), ...(validation.warnings ?? [])] as string[],
+  };
+}
+
+export function verdictOn(object: any, { policy = {}, mode = 'enforce' }: Setting = {}) {
+  const context = { policy: parsePolicy(JSON.stringify(policy)), mode, namespace: 'shop', today: TODAY };
+  return judge(readSubject(object)!, context);
+}
+
+/** Each finding as `rule:container=action`. */
+export const briefly = (object: any, setting?: Setting) =>
+  verdictOn(object, setting).findings.map(({ rule, container, action }) => `${rule}:${container.name}=${action}`);
