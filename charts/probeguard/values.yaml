@@ -47,7 +47,7 @@ resources:
     cpu: 50m
     memory: 128Mi
   limits:
-    memory: 256Mi
+    memory: 512Mi
 
 # A private GKE control plane reaches only 443 and 10250 unless you open a port.
 port: 8443

@@ -42,8 +42,15 @@ export class MalformedError extends Error {
 export class Fields {
   constructor(
     readonly raw: JsonObject,
-    readonly path: Path = [],
+    private readonly parent?: Fields,
+    private readonly key = '',
+    private readonly index?: number,
   ) {}
+
+  /** From the root. Worked out on demand, because few of a Pod's objects are ever asked. */
+  get path(): Path {
+    return this.parent?.path.concat(this.index === undefined ? this.key : [this.key, this.index]) ?? [];
+  }
 
   string(key: string): string | undefined {
     const value = this.raw[key] ?? undefined;
@@ -60,15 +67,16 @@ export class Fields {
   object(key: string): Fields | undefined {
     const value = this.raw[key];
     if (value == null) return undefined;
-    if (isObject(value)) return new Fields(value, [...this.path, key]);
+    if (isObject(value)) return new Fields(value, this, key);
     throw this.malformed(key, 'an object');
   }
 
-  objects(key: string): Fields[] {
-    return this.list(key).map((item, index) => {
-      const path = [...this.path, key, index];
-      if (isObject(item)) return new Fields(item, path);
-      throw new MalformedError(path, 'an object');
+  objects(key: string, most = Infinity): Fields[] {
+    const items = this.list(key);
+    if (items.length > most) throw this.malformed(key, `a list of at most ${most}`);
+    return items.map((item, index) => {
+      if (isObject(item)) return new Fields(item, this, key, index);
+      throw new MalformedError([...this.path, key, index], 'an object');
     });
   }
 

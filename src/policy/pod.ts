@@ -42,12 +42,16 @@ export interface Pod {
 }
 
 const DEFAULT_GRACE_SECONDS = 30;
+/** Each can have eight findings, so this bounds the memory that one Pod takes. No node could run so many. */
+const MAX_CONTAINERS = 5000;
 
 export function readPod(template: Fields, workloadKind: string): Pod {
   const spec = template.object('spec') ?? new Fields({});
   const metadata = template.object('metadata');
-  const regular = spec.objects('containers');
-  const sidecars = spec.objects('initContainers').filter((init) => init.string('restartPolicy') === 'Always');
+  const regular = spec.objects('containers', MAX_CONTAINERS);
+  const sidecars = spec
+    .objects('initContainers', MAX_CONTAINERS)
+    .filter((init) => init.string('restartPolicy') === 'Always');
   return {
     workloadKind,
     path: template.path,

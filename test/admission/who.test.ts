@@ -149,6 +149,13 @@ describe('what the user reads', () => {
     expect(refusal).toMatch(/probeguard\/exempt=shared-endpoint$/);
   });
 
+  test('a Pod with more containers than the limit is let through unchecked', () => {
+    const containers = Array.from({ length: 5001 }, (_, n) => ({ name: `c${n}` }));
+    expect(call('mutate', pod(containers)).warnings).toEqual([
+      'nothing is checked: spec.containers must be a list of at most 5000',
+    ]);
+  });
+
   test('a field of the wrong type is named, and the Pod is let through', () => {
     expect(call('mutate', pod(slowStarter({ livenessProbe: { periodSeconds: 'ten' } })))).toMatchObject({
       allowed: true,

@@ -10,7 +10,7 @@ export const shellPid1Rule: Rule = {
   options: {},
 
   // Without `command`, the image's entrypoint gets the arguments, and admission cannot see what it does with them.
-  check: ({ command, args }) => (command.length > 0 ? shellAsPid1([...command, ...args]) : undefined),
+  check: ({ command, args }) => (command.length > 0 ? shellAsPid1(command.concat(args)) : undefined),
 };
 
 /** For any command line that starts a container, a Dockerfile's too. */

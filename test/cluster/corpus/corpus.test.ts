@@ -39,6 +39,9 @@ async function workloadsIn(folder: string) {
 function podOf({ kind, apiVersion, metadata, spec }: any) {
   const template = kind === 'Pod' ? { metadata, spec } : (spec.jobTemplate?.spec ?? spec).template;
   const claims = (spec.volumeClaimTemplates ?? []).map((claim: any) => ({ name: claim.metadata.name, emptyDir: {} }));
+  const volumes = (template.spec.volumes ?? []).filter(
+    ({ name }: any) => !claims.some((claim: any) => claim.name === name),
+  );
   const owner = {
     apiVersion,
     kind: { Deployment: 'ReplicaSet', CronJob: 'Job' }[kind as string] ?? kind,
@@ -61,9 +64,17 @@ function podOf({ kind, apiVersion, metadata, spec }: any) {
       ...template.spec,
       ...unknown,
       automountServiceAccountToken: false,
-      volumes: [...(template.spec.volumes ?? []), ...claims],
+      volumes: [...volumes, ...claims],
     },
   };
+}
+
+/** A Kustomize base leaves this to its overlay, and the API server would reject it before it asks any webhook. */
+function withSelector(object: any) {
+  if (object.kind !== 'Deployment' || object.spec.selector) return object;
+  const labels = { app: 'base' };
+  const template = { ...object.spec.template, metadata: { ...object.spec.template.metadata, labels } };
+  return { ...object, spec: { ...object.spec, selector: { matchLabels: labels }, template } };
 }
 
 function create(mode: string, object: any) {
@@ -125,7 +136,7 @@ test('check and the webhook give every workload the same verdict', async () => {
   const findings = await check(CORPUS);
   const fromWebhook: string[] = [];
   for (const { file, object } of workloads) {
-    const { body, warnings } = await create('enforce', object.kind === 'Pod' ? podOf(object) : object);
+    const { body, warnings } = await create('enforce', object.kind === 'Pod' ? podOf(object) : withSelector(object));
     const note = (rule: string, container: string, action: string) =>
       fromWebhook.push([file, object.kind, object.metadata.name, rule, container, action].join(' '));
     for (const [, rule, container] of (body.message ?? '').matchAll(/([\w-]+): container "([^"]+)"/g))

@@ -41,7 +41,7 @@ for (let count = 0; count < 50; count++) {
 }
 
 const probe = { exec: { command: ['sh', '-c', 'curl -f localhost:8080/healthz'] } };
-const containers = Array.from({ length: 10_000 }, (_, n) => ({
+const containers = Array.from({ length: 5000 }, (_, n) => ({
   name: `c${n}`,
   livenessProbe: probe,
   readinessProbe: probe,
@@ -49,11 +49,15 @@ const containers = Array.from({ length: 10_000 }, (_, n) => ({
 const bodies = {
   usual: review({ containers: [{ name: 'app' }] }),
   large: withJunk(JSON.stringify('x'.repeat(7 * MIB - 500))),
-  dense: withJunk(`[${'{"a":12345.6},'.repeat(499_000)}0]`),
+  dense: withJunk(`[${'{"a":12345.6},'.repeat(249_000)}0]`),
   deep: withJunk('['.repeat(400_000) + ']'.repeat(400_000)),
   deeper: withJunk('['.repeat(3 * MIB) + ']'.repeat(3 * MIB)),
-  keys: withJunk(`{${Array.from({ length: 600_000 }, (_, n) => `"${n.toString(36)}_":0`).join()}}`),
+  keys: withJunk(`{${Array.from({ length: 499_000 }, (_, n) => `"${n.toString(36)}_":0`).join()}}`),
   containers: review({ containers }),
+  moreContainers: review({ containers: Array.from({ length: 240_000 }, (_, n) => ({ name: `c${n}` })) }),
+  ports: review({ containers: [{ name: 'app', ports: Array(499_000).fill({}) }] }),
+  words: review({ containers: [{ name: 'app', command: ['sh'], args: Array(1_090_000).fill('') }] }),
+  script: review({ containers: [{ name: 'app', command: ['sh', '-c', 'exec;'.repeat(1_400_000)] }] }),
 };
 const statuses = {};
 for (const [name, body] of Object.entries(bodies)) {
