@@ -20,5 +20,5 @@ COPY --from=build /app/dist dist
 COPY package.json LICENSE ./
 USER 65532:65532
 EXPOSE 8443 8080
-ENTRYPOINT ["node", "/app/dist/probeguard.js"]
+ENTRYPOINT ["node", "/app/dist/probeguard.cjs"]
 CMD ["--help"]

@@ -2,27 +2,37 @@ import { chmodSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
 import manifest from '../package.json' with { type: 'json' };
 
-// Bundling is what lets `check` start quickly, and it drops the 50 MiB of @kubernetes/client-node that we never call.
-const BUNDLED = ['@kubernetes/client-node', 'commander', 'fast-json-patch', 'picocolors', 'shell-quote', 'yaml', 'zod'];
+/** What `check` needs goes into one CommonJS file, which Node starts quickest. */
+const INLINED = ['commander', 'fast-json-patch', 'picocolors', 'shell-quote', 'yaml', 'zod'];
 
-// Bundled CommonJS libraries call `require` for Node's own modules.
-const BANNER = `#!/usr/bin/env node
-import { createRequire as createBundleRequire } from 'node:module';
-const require = createBundleRequire(import.meta.url);`;
+/** Bundled on its own and loaded on demand. That drops the generated API classes, and 40 MiB of memory with them. */
+const KUBERNETES_CLIENT = '@kubernetes/client-node/dist/config.js';
+
+const common = {
+  outdir: 'dist',
+  outExtension: { '.js': '.cjs' },
+  bundle: true,
+  platform: 'node',
+  target: 'node20.19',
+  logLevel: 'warning',
+} as const;
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { probeguard: 'src/cli/main.ts' },
-  outdir: 'dist',
-  bundle: true,
-  splitting: true,
-  platform: 'node',
-  target: 'node20.19',
-  format: 'esm',
-  external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)),
+  ...common,
+  entryPoints: { 'kubernetes-client': KUBERNETES_CLIENT },
   // A library of the Kubernetes client loads Node's own `punycode`, which prints a deprecation warning.
   alias: { punycode: 'punycode/punycode.js' },
-  banner: { js: BANNER },
-  logLevel: 'warning',
 });
-chmodSync('dist/probeguard.js', 0o755);
+await build({
+  ...common,
+  entryPoints: { probeguard: 'src/cli/main.ts' },
+  external: [
+    './kubernetes-client.cjs',
+    ...Object.keys(manifest.dependencies).filter((name) => !INLINED.includes(name)),
+  ],
+  // yaml's default build is ES modules, of which the unused parts can be dropped.
+  alias: { [KUBERNETES_CLIENT]: './kubernetes-client.cjs', yaml: './node_modules/yaml/browser/index.js' },
+  banner: { js: '#!/usr/bin/env node' },
+});
+chmodSync('dist/probeguard.cjs', 0o755);

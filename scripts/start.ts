@@ -17,7 +17,7 @@ writeFileSync('certs/tls.crt', cert);
 writeFileSync('certs/tls.key', key, { mode: 0o600 });
 
 const flags = ['--cert-dir', 'certs', '--drain-seconds', '0', ...process.argv.slice(2)];
-const server = spawn(process.execPath, ['dist/probeguard.js', 'serve', ...flags], {
+const server = spawn(process.execPath, ['dist/probeguard.cjs', 'serve', ...flags], {
   stdio: ['ignore', 'pipe', 'inherit'],
 });
 for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => server.kill(signal));

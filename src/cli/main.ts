@@ -10,11 +10,11 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   process.exit(2);
 });
 
-try {
-  await createProgram().parseAsync();
-} catch (error) {
-  // Exit code 1 means a finding, so no failure may use it. Commander has printed its own message.
-  if (error instanceof UsageError) console.error(`probeguard: ${printable(error.message, 4000)}`);
-  else if (!(error instanceof CommanderError)) console.error(error);
-  process.exit(error instanceof CommanderError && error.exitCode === 0 ? 0 : 2);
-}
+createProgram()
+  .parseAsync()
+  .catch((error: unknown) => {
+    // Exit code 1 means a finding, so no failure may use it. Commander has printed its own message.
+    if (error instanceof UsageError) console.error(`probeguard: ${printable(error.message, 4000)}`);
+    else if (!(error instanceof CommanderError)) console.error(error);
+    process.exit(error instanceof CommanderError && error.exitCode === 0 ? 0 : 2);
+  });

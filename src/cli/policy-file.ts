@@ -4,7 +4,7 @@ import { UsageError } from './usage-error.js';
 
 export async function loadPolicy(file: string | undefined): Promise<Policy> {
   if (file === undefined) return DEFAULT_POLICY;
-  // The schema library takes longer to load than most runs take in all.
+  // Most runs have no policy file, and need not build the schema.
   const { parsePolicy } = await import('../policy/settings-schema.js');
   try {
     return parsePolicy(await readFile(file, 'utf8'));

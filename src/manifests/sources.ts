@@ -1,4 +1,4 @@
-import { createReadStream, readdirSync, realpathSync, statSync } from 'node:fs';
+import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { InputError } from './input-error.js';
@@ -25,10 +25,14 @@ export async function* readSources(
   const seen = new Set<string>();
   for (const file of paths.flatMap((path) => (path === STDIN ? [path] : filesAt(path)))) {
     try {
-      const identity = file === STDIN ? file : realpathOrSelf(file);
+      // A pipe, such as `<(helm template .)`, has neither a real path nor a size.
+      const stats = file === STDIN ? undefined : statSync(file);
+      const identity = stats?.isFile() ? realpathSync(file) : file;
       if (seen.has(identity)) continue;
       seen.add(identity);
-      const text = decoder.decode(await readBounded(file === STDIN ? stdin() : createReadStream(file)));
+      checkSize(stats?.size ?? 0);
+      const bytes = stats?.isFile() ? readFileSync(file) : await readPipe(stats ? createReadStream(file) : stdin());
+      const text = decoder.decode(bytes);
       if (!isOtherJson(file, text) || paths.includes(file)) yield { file, text };
     } catch (error) {
       yield new InputError(causeOf(error as NodeJS.ErrnoException), file);
@@ -58,25 +62,24 @@ function filesAt(path: string): string[] {
   }
 }
 
-/** A pipe such as `<(helm template .)` has no real path. */
-function realpathOrSelf(file: string): string {
-  return statSync(file).isFile() ? realpathSync(file) : file;
-}
-
 /** Folders also hold JSON such as tsconfig.json, whose comments are no fault. */
 function isOtherJson(file: string, text: string): boolean {
   return /\.json$/i.test(file) && !/"(apiVersion|kind)"/.test(text);
 }
 
-async function readBounded(stream: Readable): Promise<Buffer> {
+async function readPipe(stream: Readable): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of stream as AsyncIterable<Buffer>) {
     bytes += chunk.length;
-    if (bytes > MAX_FILE_MIB * 1024 * 1024) throw new Error(`larger than the limit of ${MAX_FILE_MIB} MiB; split it`);
+    checkSize(bytes);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+function checkSize(bytes: number): void {
+  if (bytes > MAX_FILE_MIB * 1024 * 1024) throw new Error(`larger than the limit of ${MAX_FILE_MIB} MiB; split it`);
 }
 
 function causeOf({ code, message }: NodeJS.ErrnoException): string {

@@ -49,7 +49,8 @@ export class Fields {
 
   /** From the root. Worked out on demand, because few of a Pod's objects are ever asked. */
   get path(): Path {
-    return this.parent?.path.concat(this.index === undefined ? this.key : [this.key, this.index]) ?? [];
+    if (!this.parent) return [];
+    return this.index === undefined ? [...this.parent.path, this.key] : [...this.parent.path, this.key, this.index];
   }
 
   string(key: string): string | undefined {

@@ -1,5 +1,7 @@
 import { parse, YAMLError } from 'yaml';
-import * as z from 'zod';
+import english from 'zod/v4/locales/en.js';
+// The small build of zod, because the full one takes longer to load than `check` takes to run.
+import * as z from 'zod/mini';
 import { ACTIONS, MODES } from './actions.js';
 import { formatPath, isObject, type Path } from './json.js';
 import { MAX_SECONDS, type Option, type Rule } from './rule.js';
@@ -9,48 +11,54 @@ import { printable } from './text.js';
 
 export class PolicyError extends Error {}
 
-function optionSchema(option: Option): z.ZodType {
+function optionSchema(option: Option): z.ZodMiniType {
   if (option.choices) return z.enum(option.choices);
-  return typeof option.default === 'boolean' ? z.boolean() : z.int().min(1).max(MAX_SECONDS);
+  return typeof option.default === 'boolean' ? z.boolean() : z.int().check(z.gte(1), z.lte(MAX_SECONDS));
 }
 
-function ruleSchema(rule: Rule): z.ZodType {
+function ruleSchema(rule: Rule): z.ZodMiniType {
   const options = Object.entries(rule.options).map(([name, option]) => [name, optionSchema(option)] as const);
-  return z.strictObject({ action: z.enum(ACTIONS), ...Object.fromEntries(options) }).partial();
+  return z.strictObject(optional({ action: z.enum(ACTIONS), ...Object.fromEntries(options) }));
 }
 
-const rules = z.strictObject(Object.fromEntries(RULES.map((rule) => [rule.id, ruleSchema(rule).optional()])));
-const names = z.array(z.string().min(1));
-const podMatchers = { namespaces: names.optional(), labels: z.record(z.string(), z.string()).optional() };
+function optional(shape: Record<string, z.ZodMiniType>): Record<string, z.ZodMiniType> {
+  return Object.fromEntries(Object.entries(shape).map(([key, schema]) => [key, z.optional(schema)]));
+}
 
-const exemption = z.strictObject({
-  ...podMatchers,
-  containers: names.optional(),
-  images: names.optional(),
-  rules: z.array(z.enum([...RULE_IDS, 'all'])).optional(),
-  reason: z.string().optional(),
-  until: z.iso.date('expected a date such as 2027-06-30').optional(),
-});
+const rules = z.strictObject(optional(Object.fromEntries(RULES.map((rule) => [rule.id, ruleSchema(rule)]))));
+const names = z.array(z.string().check(z.minLength(1)));
+const podMatchers = { namespaces: names, labels: z.record(z.string(), z.string()) };
+
+const exemption = z.strictObject(
+  optional({
+    ...podMatchers,
+    containers: names,
+    images: names,
+    rules: z.array(z.enum([...RULE_IDS, 'all'])),
+    reason: z.string(),
+    until: z.iso.date('expected a date such as 2027-06-30'),
+  }),
+);
 
 /** The one schema of the policy file. The chart's values.schema.json is generated from it. */
-export const policySchema = z
-  .strictObject({
+export const policySchema = z.strictObject(
+  optional({
     mode: z.enum(MODES),
     rules,
     allowAnnotations: z.boolean(),
     injectedContainers: names,
-    patchOwners: z.array(z.string().regex(/^[A-Z][A-Za-z0-9]*(\.[a-z0-9-]+)*$/, 'expected Kind.group')),
+    patchOwners: z.array(z.string().check(z.regex(/^[A-Z][A-Za-z0-9]*(\.[a-z0-9-]+)*$/, 'expected Kind.group'))),
     warnOnlyUsers: names,
-    overrides: z.array(z.strictObject({ ...podMatchers, rules })),
+    overrides: z.array(z.strictObject({ ...optional(podMatchers), rules })),
     exemptions: z.array(exemption),
-  })
-  .partial();
+  }),
+);
 
 /** Reads the text of a policy file. Throws a PolicyError that names each key at fault. */
 export function parsePolicy(text: string): Policy {
-  const result = policySchema.safeParse(readYaml(text) ?? {});
+  const result = policySchema.safeParse(readYaml(text) ?? {}, { error: english().localeError, jitless: true });
   if (!result.success) throw new PolicyError(result.error.issues.flatMap(describeIssue).join('; '));
-  return { ...DEFAULT_POLICY, ...result.data } as Policy;
+  return { ...DEFAULT_POLICY, ...result.data };
 }
 
 function readYaml(text: string): unknown {

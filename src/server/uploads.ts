@@ -25,8 +25,10 @@ export class Uploads {
     }
     const chunks: Buffer[] = [];
     let bytes = 0;
+    let handover: NodeJS.Immediate | undefined;
 
     const finish = (error: Error | null): void => {
+      clearImmediate(handover);
       stream.off('data', onData).off('end', onEnd).off('error', onError);
       this.unfinished.delete(finish);
       this.bufferedBytes -= bytes;
@@ -40,7 +42,11 @@ export class Uploads {
       if (bytes > MAX_BODY_BYTES) finish(tooLarge());
       else if (this.bufferedBytes > MAX_BUFFERED_BYTES) this.evictOldest();
     };
-    const onEnd = (): void => finish(null);
+    // Under load, reading every socket, then deciding every review, then writing every answer keeps the processor's
+    // caches warm, and is half as fast again as taking turns. The body counts against the budget while it waits.
+    const onEnd = (): void => {
+      handover = setImmediate(finish, null);
+    };
     const onError = (): void => finish(new RequestError(400, 'the upload broke off'));
     stream.on('data', onData).on('end', onEnd).on('error', onError);
   }

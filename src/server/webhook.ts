@@ -45,7 +45,8 @@ export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
         const answer = review(body ?? Buffer.alloc(0), webhook, mode ?? state.policy.mode, state);
         // Taking a Pod out of its Service does not move the connections that the API server has pooled.
         if (state.isShuttingDown) reply.header('connection', 'close');
-        reply.type('application/json; charset=utf-8').send(answer);
+        // After the other reviews of this turn, for the reason that `Uploads` gives.
+        setImmediate(() => void reply.type('application/json; charset=utf-8').send(answer));
       });
     }
   }

@@ -7,7 +7,7 @@ import jsonPatch from 'fast-json-patch';
 import { memoryMiB } from '../cluster/support/kubectl.js';
 import { HOST } from '../cluster/support/release.js';
 import { plain, reviewOf } from '../support/objects.js';
-import { output, run, withFolder } from '../support/process.js';
+import { eventually, output, run, withFolder } from '../support/process.js';
 import { probeguardReplica, startPeers, stopPeers, type Contender } from './contenders.js';
 import { interleave, median, report } from './results.js';
 import { assertPatched, usualPod } from './usual-pod.js';
@@ -54,7 +54,8 @@ export async function benchServer() {
   const [ours, { floor, pepr }] = [await probeguardReplica(0), await startPeers()];
   const [usual, wide, long] = [usualPod(), usualPod({ containers: 10 }), usualPod({ size: 10 })];
   assert.deepEqual(await answerOf(floor, usual), usual);
-  assertPatched(await answerOf(pepr, usual));
+  // Pepr listens a few seconds before it has its routes.
+  await eventually(async () => assertPatched(await answerOf(pepr, usual)));
   for (const object of [usual, wide, long]) assertPatched(await answerOf(ours, object));
 
   const contenders = { ours: () => load(ours, usual), floor: () => load(floor, usual), pepr: () => load(pepr, usual) };

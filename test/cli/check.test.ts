@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { pathToFileURL } from 'node:url';
 import Ajv from 'ajv-draft-04';
 import addFormats from 'ajv-formats';
 import { XMLParser, XMLValidator } from 'fast-xml-parser';
@@ -63,10 +64,8 @@ test('check loads neither fastify nor the Kubernetes client', () =>
     await output(probeguard(['check', REPAIRED], { env: { NODE_V8_COVERAGE: folder } }));
     const { result } = JSON.parse(readFileSync(`${folder}/${readdirSync(folder)[0]}`, 'utf8'));
     const files = result.map(({ url }: any) => url).filter((url: string) => url.startsWith('file:'));
-    const code = files.map((url: string) => readFileSync(new URL(url), 'utf8')).join('\n');
-    expect(code).toContain('function checkManifests');
-    expect(files.join()).not.toContain('node_modules');
-    expect(code).not.toMatch(/KubeConfig|from "fastify"/);
+    expect(files).toEqual([pathToFileURL(EXECUTABLE).href]);
+    expect(readFileSync(EXECUTABLE, 'utf8')).not.toMatch(/node_modules\/(fastify|@kubernetes)/);
   }));
 
 describe("users' text stays text", () => {

@@ -5,7 +5,7 @@ import { dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-export const EXECUTABLE = resolve('dist/probeguard.js');
+export const EXECUTABLE = resolve('dist/probeguard.cjs');
 
 export interface Result {
   code: number | null;

@@ -59,6 +59,9 @@ args:
   {{- else }}
   - --cert-dir=/etc/probeguard/certs
   {{- end }}
+env:
+  # The largest review needs about 100 MiB of heap. Left to itself, V8 keeps garbage until the memory limit is near.
+  - { name: NODE_OPTIONS, value: --max-old-space-size=160 --max-semi-space-size=4 }
 ports:
   - { name: https, containerPort: {{ int .Values.port }} }
   - { name: health, containerPort: {{ int .Values.healthPort }} }
