@@ -15,8 +15,8 @@ type Done = (error: Error | null, body?: Buffer) => void;
  */
 export class Uploads {
   private bufferedBytes = 0;
-  /** How to end each upload that holds bytes, oldest first. */
-  private readonly unfinished = new Set<(error: Error) => void>();
+  /** How to end each upload, oldest first. Not a Set, whose discarded tables keep requests alive until a full GC. */
+  private readonly unfinished: ((error: Error) => void)[] = [];
 
   read(stream: IncomingMessage, done: Done): void {
     if (Number(stream.headers['content-length']) > MAX_BODY_BYTES) {
@@ -30,7 +30,7 @@ export class Uploads {
     const finish = (error: Error | null): void => {
       clearImmediate(handover);
       stream.off('data', onData).off('end', onEnd).off('error', onError);
-      this.unfinished.delete(finish);
+      this.unfinished.splice(this.unfinished.indexOf(finish), 1);
       this.bufferedBytes -= bytes;
       done(error, error ? undefined : chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
     };
@@ -38,23 +38,22 @@ export class Uploads {
       chunks.push(chunk);
       bytes += chunk.length;
       this.bufferedBytes += chunk.length;
-      this.unfinished.add(finish);
       if (bytes > MAX_BODY_BYTES) finish(tooLarge());
       else if (this.bufferedBytes > MAX_BUFFERED_BYTES) this.evictOldest();
     };
     // Under load, reading every socket, then deciding every review, then writing every answer keeps the processor's
-    // caches warm, and is half as fast again as taking turns. The body counts against the budget while it waits.
+    // caches warm, and is much faster than taking turns. The body counts against the budget while it waits.
     const onEnd = (): void => {
       handover = setImmediate(finish, null);
     };
     const onError = (): void => finish(new RequestError(400, 'the upload broke off'));
+    this.unfinished.push(finish);
     stream.on('data', onData).on('end', onEnd).on('error', onError);
   }
 
   private evictOldest(): void {
-    for (const finish of this.unfinished) {
-      if (this.bufferedBytes <= MAX_BUFFERED_BYTES) return;
-      finish(new RequestError(429, 'too many large uploads at once'));
+    while (this.bufferedBytes > MAX_BUFFERED_BYTES) {
+      this.unfinished[0]?.(new RequestError(429, 'too many large uploads at once'));
     }
   }
 }

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { transcriptsOf } from '../support/docs.js';
 import { deployment, pod, sharedEndpoint, slowStarter } from '../support/objects.js';
 import { eventually, output } from '../support/process.js';
 import { apply, dryRun, kubectl, namespace } from './support/kubectl.js';
@@ -17,6 +18,15 @@ test.each([1, 2, 3, 4, 5])('with default values, the first apply after the insta
   const { stderr } = await apply(ns, deployment(sharedEndpoint()));
   expect(stderr).toContain('denied the request: shared-endpoint');
   expect(JSON.parse(await output(dryRun(ns, pod(slowStarter())))).spec.terminationGracePeriodSeconds).toBe(35);
+});
+
+test('kubectl prints what the README shows', async () => {
+  const transcripts = transcriptsOf('kubectl');
+  expect(transcripts).toHaveLength(2);
+  for (const { args, printed } of transcripts) {
+    const { stdout, stderr } = await kubectl(`${args.join(' ')} -n ${ns}`);
+    for (const part of printed.split(' ... ')) expect(stderr + stdout).toContain(part);
+  }
 });
 
 test("the notes' kubectl line shows both webhooks answering", async () => {

@@ -7,7 +7,7 @@ import { buildImage, fail, NEWEST, OLDEST, ownCluster, withLab } from './lab.js'
 const { values, positionals: filters } = parseArgs({ options: { corpus: { type: 'string' } }, allowPositionals: true });
 
 /** What also runs on the oldest Kubernetes and Helm that the chart supports. */
-const ON_OLDEST = ['admission', 'install', 'permissions'];
+const ON_OLDEST = ['admission', 'chart', 'install', 'permissions'];
 
 if (values.corpus === undefined) console.log('Left out: the corpus tests, which need --corpus FOLDER.');
 else if (!existsSync(values.corpus)) fail(`there is no corpus at ${values.corpus}`);

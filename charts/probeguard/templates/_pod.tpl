@@ -61,7 +61,7 @@ args:
   {{- end }}
 env:
   # The largest review needs about 100 MiB of heap. Left to itself, V8 keeps garbage until the memory limit is near.
-  - { name: NODE_OPTIONS, value: --max-old-space-size=160 --max-semi-space-size=4 }
+  - { name: NODE_OPTIONS, value: --max-old-space-size=160 --max-semi-space-size=8 }
 ports:
   - { name: https, containerPort: {{ int .Values.port }} }
   - { name: health, containerPort: {{ int .Values.healthPort }} }

@@ -1,0 +1,76 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { request } from 'node:https';
+import { dirname, join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { expect, test } from 'vitest';
+import { generatedFiles } from '../scripts/generated-files.js';
+import { RULES } from '../src/policy/rules/index.js';
+import { parsePolicy } from '../src/policy/settings-schema.js';
+import { DEFAULT_POLICY, settingsOf, type Policy } from '../src/policy/settings.js';
+import { admit } from './support/admit.js';
+import { codeBlocks, PAGES, transcriptsOf } from './support/docs.js';
+import { pod } from './support/objects.js';
+import { eventually, probeguard } from './support/process.js';
+
+test('the generated files are up to date; if not, run `npm run generate`', async () => {
+  for (const [path, text] of Object.entries(await generatedFiles()))
+    expect(readFileSync(path, 'utf8'), path).toBe(text);
+});
+
+test('each command prints what the docs show', async () => {
+  const transcripts = transcriptsOf('probeguard');
+  expect(transcripts.map(({ args }) => args[0])).toEqual(['check', 'fix', 'explain']);
+  for (const { args, printed } of transcripts) expect((await probeguard(args)).stdout).toBe(printed);
+});
+
+test('each policy in the docs is valid, and the one that shows the defaults has them', () => {
+  const policies = codeBlocks('yaml')
+    .filter((text) => !text.startsWith('- name:'))
+    .map(parsePolicy);
+  const inEffect = (policy: Policy) => ({ ...policy, rules: RULES.map((rule) => settingsOf(rule, [policy.rules])) });
+  expect(policies).toHaveLength(3);
+  expect(policies.map(inEffect)).toContainEqual(inEffect(DEFAULT_POLICY));
+});
+
+test('the record in the docs is the one that a Pod gets', () => {
+  const { annotations } = admit(pod({ name: 'app' })).result.metadata;
+  expect(codeBlocks('json').map((text) => JSON.parse(text))).toEqual([JSON.parse(annotations['probeguard/patched'])]);
+});
+
+test.each(PAGES)('the links in %s lead somewhere', (page) => {
+  const links = [...readFileSync(page, 'utf8').matchAll(/\]\(([^)#]*)#?([^)]*)\)/g)];
+  expect(links.length).toBeGreaterThan(0);
+  for (const [link, file, anchor] of links) {
+    const target = file ? join(dirname(page), file) : page;
+    expect(existsSync(target), link).toBe(true);
+    const headings = (readFileSync(target, 'utf8').match(/^#+ .*/gm) ?? []).map((line) =>
+      line
+        .replace(/^#+ |[^\w -]/g, '')
+        .toLowerCase()
+        .replaceAll(' ', '-'),
+    );
+    expect(['', ...headings], link).toContain(anchor);
+  }
+});
+
+test('the curl line that `npm start` prints gets a verdict', async () => {
+  const server = spawn(process.execPath, ['--import=tsx', 'scripts/start.ts', '--port=0', '--health-port=0']);
+  let printed = '';
+  server.stdout.on('data', (chunk) => (printed += chunk));
+  try {
+    // The same request without curl, because these tests need only Node.
+    const [, ca, body, url] = await eventually(
+      () => /curl --cacert (\S+) -H '.*' -d @(\S+) (\S+)\n/.exec(printed)!.slice(),
+      30,
+    );
+    const options = { method: 'POST', ca: readFileSync(ca), headers: { 'content-type': 'application/json' } };
+    const [answer] = await once(request(url, options).end(readFileSync(body)), 'response');
+    const { response }: any = await json(answer);
+    expect(response).toMatchObject({ allowed: false, status: { message: expect.stringContaining('shared-endpoint') } });
+  } finally {
+    server.kill('SIGINT');
+  }
+  expect(await once(server, 'exit')).toEqual([0, null]);
+});
