@@ -1,4 +1,5 @@
 import { Composer, Lexer, LineCounter, Parser, type CST, type Document, type Node } from 'yaml';
+import { withLineFeeds } from '../policy/text.js';
 import { InputError } from './input-error.js';
 import type { Source } from './sources.js';
 import { ValueError, ValueReader } from './values.js';
@@ -35,7 +36,7 @@ export function* readDocuments(source: Source): Generator<YamlDocument> {
 /** The parser's own loop, with a limit on nesting: its later stages recurse. */
 function* tokensOf(text: string, parser: Parser, lines: LineCounter): Generator<CST.Token> {
   lines.addNewLine(0);
-  for (const lexeme of new Lexer().lex(text)) {
+  for (const lexeme of new Lexer().lex(withLineFeeds(text))) {
     yield* parser.next(lexeme);
     if (parser.stack.length > MAX_OPEN_LEVELS) {
       throw new ValueError(`nested deeper than the limit of ${MAX_OPEN_LEVELS} levels`, parser.offset);

@@ -7,7 +7,7 @@ import { formatPath, isObject, type Path } from './json.js';
 import { MAX_SECONDS, type Option, type Rule } from './rule.js';
 import { RULE_IDS, RULES } from './rules/index.js';
 import { DEFAULT_POLICY, type Policy } from './settings.js';
-import { printable } from './text.js';
+import { printable, withLineFeeds } from './text.js';
 
 export class PolicyError extends Error {}
 
@@ -63,7 +63,7 @@ export function parsePolicy(text: string): Policy {
 
 function readYaml(text: string): unknown {
   try {
-    const policy: unknown = parse(text, { merge: true, logLevel: 'error' });
+    const policy: unknown = parse(withLineFeeds(text), { merge: true, logLevel: 'error' });
     // A section whose entries are all commented out is null. Deeper down null stays an error: an exemption would
     // otherwise lose a matcher and apply to everything.
     return isObject(policy) ? Object.fromEntries(Object.entries(policy).filter(([, value]) => value !== null)) : policy;

@@ -18,3 +18,8 @@ export function listSome(items: readonly string[], most: number): string {
   const shown = items.slice(0, most).join(', ');
   return items.length > most ? `${shown} and ${items.length - most} more` : shown;
 }
+
+/** YAML ends a line at a lone carriage return too, and the parser does not. The length stays, and so every offset. */
+export function withLineFeeds(yaml: string): string {
+  return yaml.replace(/\r(?!\n)/g, '\n');
+}

@@ -37,6 +37,7 @@ test.concurrent.each([
     }),
   ],
   ['Windows line ends', CLEAN.replaceAll('\n', '\r\n')],
+  ['carriage returns alone', CLEAN.replaceAll('\n', '\r')],
   ['a byte-order mark', `\uFEFF${CLEAN}`],
   ['a byte-order mark on JSON', `\uFEFF${JSON.stringify(OBJECT)}`],
   [

@@ -19,9 +19,10 @@ describe('the policy file', () => {
     expect(parsePolicy(text)).toEqual(DEFAULT_POLICY);
   });
 
-  test('reads the same with a byte-order mark and Windows line ends', () => {
+  test('reads the same with a byte-order mark and other line ends', () => {
     const text = readFileSync('examples/policy.yaml', 'utf8');
     expect(parsePolicy(`\uFEFF${text.replaceAll('\n', '\r\n')}`)).toEqual(parsePolicy(text));
+    expect(parsePolicy(text.replaceAll('\n', '\r'))).toEqual(parsePolicy(text));
     expect(parsePolicy(text).exemptions[0].until).toBe('2027-06-30');
   });
 

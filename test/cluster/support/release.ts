@@ -35,7 +35,7 @@ export async function install(values: object = FAIL_CLOSED) {
 
 export async function uninstall() {
   await output(helm(`uninstall ${RELEASE} --ignore-not-found`));
-  await kubectl(`delete pods -n ${HOME} -l ${SELECTOR} --grace-period=1`);
+  await kubectl(`delete pods -n ${HOME} -l ${SELECTOR} --grace-period=0 --force`);
 }
 
 export async function cleanUp() {
