@@ -4,8 +4,9 @@ import { colorsFor, type Colors } from '../report/text.js';
 
 export const EXIT = { pass: 0, finding: 1, trouble: 2 } as const;
 
-export function colorsOf(stream: NodeJS.WriteStream): Colors {
-  return colorsFor(stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb');
+export function colorsOf(stream: { isTTY?: boolean }): Colors {
+  // On a pipe `isTTY` is undefined, for which the colour library would make a guess of its own.
+  return colorsFor(stream.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== 'dumb');
 }
 
 /** Everything but the result goes to standard error, so that the result can be piped. */

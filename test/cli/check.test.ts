@@ -54,7 +54,7 @@ test('text has colour only on a terminal, and not with NO_COLOR', async () => {
   const results = await Promise.all([
     run(process.execPath, asTerminal, { env: { NO_COLOR: '', TERM: 'xterm' } }),
     run(process.execPath, asTerminal, { env: { NO_COLOR: '1', TERM: 'xterm' } }),
-    probeguard(['check', REFUSED], { env: { NO_COLOR: '', TERM: 'xterm' } }),
+    probeguard(['check', REFUSED], { env: { NO_COLOR: '', TERM: 'xterm', CI: 'true' } }),
   ]);
   expect(results.map(({ stdout }) => stdout.includes('\u001b['))).toEqual([true, false, false]);
 });
