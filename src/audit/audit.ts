@@ -47,7 +47,7 @@ export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit>
   await readModeLabels(api, options.namespace, labelled).catch(tolerate);
 
   const ledger = new Ledger();
-  const skipped = new Set<string>();
+  const skipped = new Set(setup.excludedNamespaces.filter((name) => name === options.namespace));
   const add = (object: JsonObject): void => {
     const subject = isRunning(object) ? readSubject(object) : undefined;
     const namespace = subject?.namespace;

@@ -92,11 +92,13 @@ function unrepaired(subject: Subject, context: Context): Reported[] {
   return [...findings.map((finding) => reported(finding)), ...expiring];
 }
 
-function restartCommand({ verdict: { kind, namespace, name }, restarts }: Account, pods: string[]): string {
+function restartCommand({ verdict: { kind, namespace, name, findings }, restarts }: Account, pods: string[]): string {
   if (restarts) return `kubectl rollout restart ${kind.toLowerCase()}/${name} -n ${namespace}`;
   if (kind === 'Rollout') return `kubectl argo rollouts restart ${name} -n ${namespace}`;
-  if (kind === 'Pod') return `kubectl get pod ${name} -n ${namespace} -o yaml | kubectl replace --force -f -`;
-  return `one at a time, kubectl delete pod -n ${namespace} ${pods.join(' ')}`;
+  if (kind !== 'Pod') return `one at a time, kubectl delete pod -n ${namespace} ${pods.join(' ')}`;
+  // Nothing brings such a Pod back, so it must not be deleted while its file would be refused.
+  const first = findings.some(({ action }) => action === 'deny') ? 'mend what would be refused, then ' : '';
+  return `${first}delete and recreate it from its own file: kubectl replace --force -n ${namespace} -f FILE`;
 }
 
 function keyOf(namespace: string, { groupKind, name }: Controller): string {

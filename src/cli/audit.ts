@@ -1,6 +1,7 @@
 import type { Threshold } from '../admission/verdict.js';
 import { audit } from '../audit/audit.js';
 import { readSetup } from '../audit/installed-policy.js';
+import { InputError } from '../manifests/input-error.js';
 import { dayOf } from '../policy/dates.js';
 import { RENDERERS } from '../report/render.js';
 import type { Format } from '../report/report.js';
@@ -26,9 +27,8 @@ export function runAudit(flags: AuditFlags): Promise<number> {
     const { verdicts, skipped, gaps } = await audit(api, options).finally(() => showProgress(''));
     if (skipped.length > 0) tell(`left out, as the webhook leaves them out: ${skipped.join(', ')}`);
     gaps.forEach(tell);
-    process.stdout.write(
-      RENDERERS[flags.format]({ verdicts, errors: [], failOn: flags.failOn }, colorsOf(process.stdout)),
-    );
+    const errors = gaps.map((gap) => new InputError(gap, context));
+    process.stdout.write(RENDERERS[flags.format]({ verdicts, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
     return gaps.length > 0 ? EXIT.trouble : exitCodeFor(verdicts, flags.failOn);
   });
 }

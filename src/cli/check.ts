@@ -16,7 +16,7 @@ export async function runCheck(paths: string[], flags: CheckFlags): Promise<numb
   const context = await contextFrom(flags);
   if (context.mode === 'disabled') tell('the mode is disabled, so nothing is found; try --mode enforce');
   const verdicts: Verdict[] = [];
-  const { errors, isTrouble } = await forEachSource(paths, async (source) => {
+  const { errors, isTrouble } = await forEachSource(paths, flags, async (source) => {
     const checked = await checkSource(source, context);
     for (const verdict of checked.verdicts) verdicts.push(verdict);
     return { workloads: checked.verdicts.length, objects: checked.objectCount };

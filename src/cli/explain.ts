@@ -11,7 +11,7 @@ export async function runExplain(paths: string[], flags: InputFlags): Promise<nu
   const defaults = await contextFrom({ ...flags, mode: 'patch' });
   const colors = colorsOf(process.stdout);
   let output = '';
-  const { isTrouble } = await forEachSource(paths, (source) => {
+  const { isTrouble } = await forEachSource(paths, flags, (source) => {
     const tally = { workloads: 0, objects: 0 };
     for (const manifest of isDockerfile(source.file) ? [] : readManifests(source)) {
       tally.objects++;

@@ -1,3 +1,4 @@
+import { accessSync, constants, statSync } from 'node:fs';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import writeFileAtomic from 'write-file-atomic';
 import type { Threshold, Verdict } from '../admission/verdict.js';
@@ -25,16 +26,17 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
   const context = await contextFrom({ ...flags, mode: 'enforce' });
   const left: Verdict[] = [];
   const patchedRules: string[] = [];
-  const { errors, isTrouble } = await forEachSource(paths, async (source) => {
-    const { text, patched, anchored } = fixOrPassOn(source, context);
+  const { errors, isTrouble } = await forEachSource(paths, flags, async (source) => {
+    const { text, patched, leftAlone } = fixOrPassOn(source, context);
     await deliver(source, text, flags);
     for (const rule of patched) patchedRules.push(rule);
-    for (const line of anchored)
-      tell(`${source.file}:${line}: left alone, because a YAML anchor or merge shares this place`);
+    for (const [line, reason] of leftAlone) tell(`${source.file}:${line}: left alone, because ${reason}`);
     const { verdicts, objectCount } = await checkSource({ file: source.file, text }, context);
     for (const verdict of verdicts) left.push(verdict);
     return { workloads: verdicts.length, objects: objectCount };
   });
+
+  for (const { file, bytes } of errors) if (file === STDIN && bytes) process.stdout.write(bytes);
 
   const isDone = flags.write === true || paths.includes(STDIN);
   tell(`${isDone ? 'made' : 'with --write, would make'} ${plural(patchedRules.length, 'repair')}`);
@@ -50,7 +52,9 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
 
 function fixOrPassOn(source: Source, context: Context): Fixed {
   try {
-    return isDockerfile(source.file) ? { text: source.text, patched: [], anchored: [] } : fixManifests(source, context);
+    return isDockerfile(source.file)
+      ? { text: source.text, patched: [], leftAlone: new Map() }
+      : fixManifests(source, context);
   } catch (error) {
     // An editor replaces its buffer with whatever a filter prints.
     if (source.file === STDIN) process.stdout.write(source.text);
@@ -73,11 +77,15 @@ async function deliver({ file, text: before }: Source, after: string, { write }:
   }
 }
 
-/** Through a link and with the file's mode and owner, which a plain rename would lose. */
+/** Through a link and with the file's mode, which a plain rename would lose. It would also ignore a read-only file. */
 async function replaceFile(file: string, text: string): Promise<void> {
-  await writeFileAtomic(file, text).catch((error: unknown) => {
+  try {
+    if (!statSync(file).isFile()) throw new Error('it is not a regular file');
+    accessSync(file, constants.W_OK);
+    await writeFileAtomic(file, text);
+  } catch (error) {
     throw new InputError(`cannot write it: ${(error as Error).message}`, file);
-  });
+  }
 }
 
 /** Exact into a pipe or a file. A terminal would act on the control characters in a user's text. */

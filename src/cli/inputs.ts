@@ -1,5 +1,5 @@
 import { InputError } from '../manifests/input-error.js';
-import { readSources, type Source } from '../manifests/sources.js';
+import { readSources, STDIN, type Source } from '../manifests/sources.js';
 import type { Mode } from '../policy/actions.js';
 import { dayOf } from '../policy/dates.js';
 import type { Context } from '../policy/evaluate.js';
@@ -7,10 +7,13 @@ import { plural } from '../report/report.js';
 import { tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
 
+const NOTHING_PIPED = 'found no workload, and no other Kubernetes object, in standard input';
+
 export interface InputFlags {
   policy?: string;
   namespace: string;
   mode?: Mode;
+  exclude?: string[];
 }
 
 export interface Tally {
@@ -27,14 +30,17 @@ export async function contextFrom(flags: InputFlags): Promise<Context> {
 /** Gives each file to `use`, and tells of those that fail. `isTrouble` is what exit code 2 stands for. */
 export async function forEachSource(
   paths: string[],
+  { exclude = [] }: InputFlags,
   use: (source: Source) => Tally | Promise<Tally>,
 ): Promise<{ errors: InputError[]; isTrouble: boolean }> {
   const errors: InputError[] = [];
   const total: Tally = { workloads: 0, objects: 0 };
-  for await (const source of readSources(paths, () => process.stdin)) {
+  for await (const source of readSources(paths, exclude, () => process.stdin)) {
     try {
       if (source instanceof InputError) throw source;
       const { workloads, objects } = await use(source);
+      // That is what a failed `helm template` leaves in a pipe, and other paths must not hide it.
+      if (source.file === STDIN && objects === 0) throw new InputError(NOTHING_PIPED, STDIN);
       total.workloads += workloads;
       total.objects += objects;
     } catch (error) {
@@ -46,6 +52,5 @@ export async function forEachSource(
   if (total.workloads === 0 && errors.length === 0) {
     tell(`found no workload: the input holds ${plural(total.objects, 'Kubernetes object')}`);
   }
-  // No object at all is what a failed `helm template` leaves in a pipe.
   return { errors, isTrouble: errors.length > 0 || total.workloads + total.objects === 0 };
 }

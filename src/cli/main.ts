@@ -4,11 +4,13 @@ import { createProgram } from './program.js';
 import { UsageError } from './usage-error.js';
 
 // A reader such as `head` may leave early. That is no fault, and the exit code should still be the verdict.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code === 'EPIPE') return;
-  console.error(`probeguard: cannot write the output: ${error.message}`);
-  process.exit(2);
-});
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code === 'EPIPE') return;
+    console.error(`probeguard: cannot write the output: ${error.message}`);
+    process.exit(2);
+  });
+}
 
 createProgram()
   .parseAsync()

@@ -27,6 +27,7 @@ function addFileCommands(program: Command): void {
       .command(name)
       .description(description)
       .argument('<path...>', 'files, folders, or - for standard input')
+      .option('--exclude <pattern>', 'leave out the paths that match; may be repeated', collect)
       .option('--policy <file>', 'policy file')
       .option('-n, --namespace <name>', 'namespace of the objects that name none', 'default');
 
@@ -90,6 +91,10 @@ function addServe(program: Command): void {
     .option('--configuration <name>', 'the mutating and the validating configuration that get its caBundle')
     .option('--cert-lifetime-seconds <seconds>', 'its lifetime', integerFrom(60, 3650 * DAY_SECONDS), 365 * DAY_SECONDS)
     .action(async (flags: ServeFlags) => (await import('./serve.js')).runServe(flags));
+}
+
+function collect(value: string, earlier: string[] | undefined): string[] {
+  return [...(earlier ?? []), value];
 }
 
 function formatOption(): Option {

@@ -1,6 +1,8 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 // The package's index pulls in every generated API class, which costs 50 MiB. The build drops them from this import.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { parse } from 'yaml';
 import { ClusterError, KubeApi } from './api.js';
 
 export interface Connection {
@@ -36,10 +38,21 @@ export function connectWithFiles(files: readonly string[], wantedContext?: strin
   return { api: new KubeApi(config), context, namespace: found.namespace ?? 'default' };
 }
 
+interface KubeconfigFile {
+  users?: { user?: Partial<Record<string, string>> }[] | null;
+}
+
 function loadFile(file: string): KubeConfig {
   const config = new KubeConfig();
   try {
-    config.loadFromFile(file);
+    const content = (parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {}) as KubeconfigFile;
+    // kubectl calls it `tokenFile`, and the client looks for `token-file`.
+    for (const { user } of content.users ?? []) {
+      if (user?.tokenFile) user['token-file'] = resolve(dirname(file), user.tokenFile);
+    }
+    // kubectl minds a broken entry only when it is the one in use.
+    config.loadFromString(JSON.stringify(content), { onInvalidEntry: 'filter' });
+    config.makePathsAbsolute(dirname(file));
   } catch (error) {
     // The lines after the first quote the file, which holds credentials.
     throw new ClusterError(`cannot read the kubeconfig ${file}: ${(error as Error).message.replace(/\n.*/s, '')}`);

@@ -71,11 +71,12 @@ function startUnderShell({ ENTRYPOINT, CMD }: Stage): { instruction: Instruction
 
 /** Whatever is not a JSON list of strings, Docker hands to the shell. That includes a list in single quotes. */
 function argvOf(instruction: Instruction | undefined): string[] {
-  // The arguments, unlike the text, are free of comments and continuation marks.
+  // From the text itself: the parser's arguments lose their backslashes, and its content keeps comments.
   const content = instruction
-    ?.getArguments()
-    .map((argument) => argument.getValue())
-    .join(' ');
+    ?.getTextContent()
+    .replace(/^[ \t]*#.*\r?\n/gm, '')
+    .replace(/[\\`][ \t]*\r?\n/g, '')
+    .replace(/^\S+\s*/, '');
   if (!content) return [];
   const list = parseOrUndefined(content);
   return Array.isArray(list) && list.every((word) => typeof word === 'string') ? list : ['/bin/sh', '-c', content];

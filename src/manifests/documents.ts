@@ -1,4 +1,4 @@
-import { Composer, Lexer, LineCounter, Parser, type CST, type Document, type Node } from 'yaml';
+import { Composer, isMap, isScalar, Lexer, LineCounter, Parser, type CST, type Document, type Node } from 'yaml';
 import { withLineFeeds } from '../policy/text.js';
 import { InputError } from './input-error.js';
 import type { Source } from './sources.js';
@@ -48,6 +48,10 @@ function* tokensOf(text: string, parser: Parser, lines: LineCounter): Generator<
 function convert(document: Document.Parsed, lineAt: YamlDocument['lineAt']): YamlDocument {
   const [error] = document.errors;
   if (error) throw new ValueError(`broken YAML: ${error.message}`, error.pos[0]);
+  const keys = isMap(document.contents) ? document.contents.items.map(({ key }) => key) : [];
+  const [, secondKind] = keys.filter((key) => isScalar(key) && key.value === 'kind');
+  // The second object's keys would erase the first, and it would pass unchecked.
+  if (secondKind) throw new ValueError('a second kind in one document: a --- is missing above', secondKind.range[0]);
   const reader = new ValueReader();
   return { root: document.contents, value: reader.read(document.contents), shared: reader.shared, lineAt };
 }

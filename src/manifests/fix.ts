@@ -12,21 +12,21 @@ import { layoutOf } from './layout.js';
 import { isEditable, lineOf, locate } from './locate.js';
 import type { Source } from './sources.js';
 import { applySplices, splicesFor, type Splice } from './splice.js';
-import { manifestsIn, type Manifest } from './workloads.js';
+import { isFragment, lineIn, manifestsIn, type Manifest } from './workloads.js';
 
 export interface Fixed {
   text: string;
   /** The rule of each patch that is in `text`. */
   patched: string[];
-  /** The lines that a patch would have changed, had an anchor not shared them. */
-  anchored: number[];
+  /** Why a place was not patched, by its line. */
+  leftAlone: Map<number, string>;
 }
 
 /** Writes every safe patch into a file's text. Throws, and so changes nothing, unless the result reads back right. */
 export function fixManifests(source: Source, defaults: Context): Fixed {
   const splices: Splice[] = [];
   const patched: string[] = [];
-  const anchored = new Set<number>();
+  const leftAlone = new Map<number, string>();
   const expected: unknown[] = [];
   for (const document of readDocuments(source)) {
     // Not structuredClone, which would keep what aliases share shared.
@@ -34,7 +34,11 @@ export function fixManifests(source: Source, defaults: Context): Fixed {
     const paths: Path[] = [];
     for (const manifest of manifestsIn(document, source.file)) {
       if (!manifest) continue;
-      const { changes, findings } = repair(manifest, contextOf(manifest, defaults), anchored);
+      if (isFragment(manifest.subject)) {
+        leftAlone.set(lineIn(manifest, ['kind']), 'it looks like a Kustomize patch, whose base decides what is safe');
+        continue;
+      }
+      const { changes, findings } = repair(manifest, contextOf(manifest, defaults), leftAlone);
       applyOperations(valueAt(result, manifest.path) as JsonObject, operationsFor(changes, manifest.subject));
       for (const change of changes) paths.push([...manifest.path, ...pathOf(change, manifest.subject.pod)]);
       patched.push(...findings.filter(({ patch }) => patch).map(({ rule }) => rule));
@@ -46,11 +50,11 @@ export function fixManifests(source: Source, defaults: Context): Fixed {
   if (splices.length > 0 && !readsAs({ file: source.file, text }, expected)) {
     throw new InputError('cannot write the patches into this layout of YAML; the file is left as it is', source.file);
   }
-  return { text, patched, anchored: [...anchored] };
+  return { text, patched, leftAlone };
 }
 
 /** What the webhook would patch if it refused nothing, as far as the text can take it. */
-function repair({ subject, document, path }: Manifest, context: Context, anchored: Set<number>): Evaluation {
+function repair({ subject, document, path }: Manifest, context: Context, leftAlone: Fixed['leftAlone']): Evaluation {
   const powers = powersOver(subject, context);
   return evaluate(subject.pod, context, {
     mayRefuse: never,
@@ -58,7 +62,7 @@ function repair({ subject, document, path }: Manifest, context: Context, anchore
       if (!powers.mayPatch(edits)) return false;
       const paths = edits.map((edit) => [...path, ...pathOf(edit, subject.pod)]);
       const blocked = paths.find((target) => !isEditable(document, target));
-      if (blocked) anchored.add(lineOf(document, blocked));
+      if (blocked) leftAlone.set(lineOf(document, blocked), 'a YAML anchor or merge shares this place');
       return !blocked;
     },
   });

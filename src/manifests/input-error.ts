@@ -4,6 +4,8 @@ export class InputError extends Error {
     message: string,
     readonly file: string,
     readonly line?: number,
+    /** What was read, if it was not text. */
+    readonly bytes?: Buffer,
   ) {
     super(message);
   }

@@ -2,6 +2,8 @@ import type { Scalar } from 'yaml';
 
 // kubectl's YAML is neither 1.1 nor 1.2: `on` is a boolean and `010` is 8, but `1:30` and a date stay text.
 
+/** Files from Windows that are joined with `---` have a byte-order mark before each first key. */
+const STRAY_MARK = /^\uFEFF/;
 const NULL = /^(~|null|Null|NULL|)$/;
 const TRUE = /^(y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE)$/;
 const FALSE = /^(n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/;
@@ -11,7 +13,7 @@ const TYPED_TAG = /^tag:yaml\.org,2002:(int|float|bool|null)$/;
 
 /** The value that kubectl gives a scalar. The parser is set to leave every one as text. */
 export function scalarValue({ value, type, tag }: Scalar): unknown {
-  const text = typeof value === 'string' ? value : '';
+  const text = typeof value === 'string' ? value.replace(STRAY_MARK, '') : '';
   const isResolved = tag === undefined ? type === 'PLAIN' : TYPED_TAG.test(tag);
   if (!isResolved) return text;
   if (NULL.test(text)) return null;

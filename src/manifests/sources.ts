@@ -1,13 +1,14 @@
 import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Readable } from 'node:stream';
+import { matchesAny } from '../policy/glob.js';
 import { InputError } from './input-error.js';
 
 export const STDIN = '-';
 const MAX_FILE_MIB = 16;
 const SKIPPED_FOLDERS = ['.git', 'node_modules'];
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
-const DOCKERFILE_NAME = /^(Docker|Container)file([.-].*)?$|\.(docker|container)file$/i;
+const DOCKERFILE_NAME = /^(Docker|Container)file([.-].*)?$|(^|\.)([Dd]ocker|[Cc]ontainer)file$/;
 
 /** Keeps a byte-order mark, so that `fix` writes it back, and refuses bytes that it could not write back. */
 const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
@@ -20,10 +21,13 @@ export interface Source {
 /** Each file once, folders in name order. What cannot be read takes its place in the sequence as an error. */
 export async function* readSources(
   paths: readonly string[],
+  excluded: readonly string[],
   stdin: () => Readable,
 ): AsyncGenerator<Source | InputError> {
   const seen = new Set<string>();
-  for (const file of paths.flatMap((path) => (path === STDIN ? [path] : filesAt(path)))) {
+  const files = paths.flatMap((path) => (path === STDIN ? [path] : filesAt(path)));
+  for (const file of files.filter((name) => !matchesAny(excluded, name))) {
+    let bytes: Buffer | undefined;
     try {
       // A pipe, such as `<(helm template .)`, has neither a real path nor a size.
       const stats = file === STDIN ? undefined : statSync(file);
@@ -31,11 +35,11 @@ export async function* readSources(
       if (seen.has(identity)) continue;
       seen.add(identity);
       checkSize(stats?.size ?? 0);
-      const bytes = stats?.isFile() ? readFileSync(file) : await readPipe(stats ? createReadStream(file) : stdin());
+      bytes = stats?.isFile() ? readFileSync(file) : await readPipe(stats ? createReadStream(file) : stdin());
       const text = decoder.decode(bytes);
       if (!isOtherJson(file, text) || paths.includes(file)) yield { file, text };
     } catch (error) {
-      yield new InputError(causeOf(error as NodeJS.ErrnoException), file);
+      yield new InputError(causeOf(error as NodeJS.ErrnoException), file, undefined, bytes);
     }
   }
 }

@@ -1,5 +1,6 @@
-import { isObject, MalformedError, type JsonObject, type Path } from '../policy/json.js';
+import { isObject, MalformedError, valueAt, type JsonObject, type Path } from '../policy/json.js';
 import { readSubject, WORKLOAD_KINDS, type Subject } from '../policy/subject.js';
+import { quote } from '../policy/text.js';
 import { readDocuments, UNRENDERED, type YamlDocument } from './documents.js';
 import { InputError } from './input-error.js';
 import { lineOf } from './locate.js';
@@ -31,6 +32,17 @@ export function* manifestsIn(document: YamlDocument, file: string): Generator<Ma
   }
 }
 
+/**
+ * Whether it is only a part of a workload, to be merged into another. Its base may have a hook or a long grace period,
+ * which a patch here would overwrite. A base can lack its selector too, but then it has ports or probes.
+ */
+export function isFragment({ kind, object, pod }: Subject): boolean {
+  if (pod.containers.some(({ image }) => image === '')) return true;
+  const needsSelector = kind !== 'Pod' && kind !== 'ReplicationController';
+  const isBare = pod.containers.every(({ ports, livenessProbe }) => ports.length === 0 && !livenessProbe);
+  return needsSelector && isBare && valueAt(object, ['spec', 'selector']) === undefined;
+}
+
 export function lineIn({ document, path }: Manifest, at: Path): number {
   return lineOf(document, [...path, ...at]);
 }
@@ -56,6 +68,11 @@ function subjectOf(object: JsonObject, fail: (message: string, at: Path) => Inpu
   if (object.apiVersion == null) throw fail(`this ${object.kind as string} has no apiVersion`, ['kind']);
   try {
     const subject = readSubject(object);
+    // A custom resource's group has a dot, and may use the same kind for something else.
+    const apiVersion = object.apiVersion as string;
+    if (!subject && object.kind !== 'Pod' && !apiVersion.includes('.')) {
+      throw fail(`Kubernetes has no ${object.kind as string} in the apiVersion ${quote(apiVersion)}`, ['apiVersion']);
+    }
     // A template whose actions are all in quotes is valid YAML.
     if (subject?.name.includes('{{')) throw fail(UNRENDERED, ['metadata', 'name']);
     const templated = subject?.pod.containers.find(({ image }) => image.includes('{{'));

@@ -8,7 +8,7 @@ export type Format = (typeof FORMATS)[number];
 /** The one model that every format renders. */
 export interface Report {
   verdicts: Verdict[];
-  /** Files that got no verdict. */
+  /** Files, or parts of a cluster, that got no verdict. */
   errors: InputError[];
   failOn: Threshold;
 }

@@ -48,6 +48,6 @@ function summaryOf(verdicts: Verdict[], errorCount: number): string {
   const counts = Object.keys(COLOR_OF).map(
     (name) => `${findings.filter(({ action }) => action === name).length} ${name}`,
   );
-  const unread = errorCount > 0 ? `; ${plural(errorCount, 'file')} could not be read` : '';
+  const unread = errorCount > 0 ? `; ${plural(errorCount, 'input')} could not be read` : '';
   return `${checked}: ${findings.length > 0 ? counts.join(', ') : 'no findings'}${unread}`;
 }

@@ -134,6 +134,8 @@ test.concurrent.each([
   ['one that the final stage inherits', 'FROM a AS base\nCMD node app.js\nFROM base', 2],
   ['a byte-order mark and Windows line ends', '\uFEFFFROM a\r\n# CMD ["x"]\r\nCMD node app.js\r\n', 3],
   ['exec form, over several lines', 'FROM a\r\nCMD ["node", \\\r\n  # why\r\n  "app.js"]\r\n', undefined],
+  ['escapes in exec form', 'FROM a\nCMD ["node", "-e", "f(\\"a\\")"]', undefined],
+  ['a list that is not JSON', 'FROM a\nCMD ["a", "b\\ c"]', 2],
   ['exec in the shell', 'FROM a\nCMD exec node app.js', undefined],
   ['an earlier stage', 'FROM a\nCMD make\nFROM b\nCMD ["app"]', undefined],
   ['a later CMD', 'FROM a\nCMD make\nCMD ["app"]', undefined],

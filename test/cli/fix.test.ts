@@ -1,3 +1,5 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { applyPatch, diffLines } from 'diff';
 import fc from 'fast-check';
@@ -8,7 +10,7 @@ import { fixManifests } from '../../src/manifests/fix.js';
 import { DEFAULT_POLICY } from '../../src/policy/settings.js';
 import { call, TODAY } from '../support/admit.js';
 import { pods, SEEDED } from '../support/arbitraries.js';
-import { probeguard, withFolder } from '../support/process.js';
+import { EXECUTABLE, probeguard, withFolder } from '../support/process.js';
 
 const EXAMPLE = readFileSync('examples/shared-endpoint.yaml', 'utf8');
 const HEAD = 'apiVersion: v1\nkind: Pod\nspec:\n';
@@ -22,6 +24,7 @@ const CASES = {
 +  terminationGracePeriodSeconds: 65   # slow to flush
    containers:
    - name: 'app'  # ours
+     image: i
 +    lifecycle:
 +      preStop:
 +        sleep:
@@ -32,6 +35,7 @@ const CASES = {
   'four spaces, and a block scalar at the end': `
      containers:
          - name: app
+           image: i
            args:
                - |+
                  # text
@@ -46,28 +50,32 @@ const CASES = {
 +  terminationGracePeriodSeconds: 35
    containers:
      - name: a
+       image: i
 -      lifecycle: null # none
 +      lifecycle: # none
 +        preStop:
 +          sleep:
 +            seconds: 5
      - name: b
+       image: i
 -      lifecycle: {}
 +      lifecycle: { preStop: { sleep: { seconds: 5 } } }
      - name: c
+       image: i
        lifecycle:
 +        preStop:
 +          sleep:
 +            seconds: 5`,
   'flow style': `
    containers:
--    - { name: a, livenessProbe: { exec: { command: ['on', "a,b"] } }, }
-+    - { name: a, livenessProbe: { exec: { command: ['on', "a,b"] } }, startupProbe: { exec: { command: ["on","a,b"] }, periodSeconds: 10, failureThreshold: 30 }, lifecycle: { preStop: { sleep: { seconds: 5 } } }, }
+-    - { name: a, image: i, livenessProbe: { exec: { command: ['on', "a,b"] } }, }
++    - { name: a, image: i, livenessProbe: { exec: { command: ['on', "a,b"] } }, startupProbe: { exec: { command: ["on","a,b"] }, periodSeconds: 10, failureThreshold: 30 }, lifecycle: { preStop: { sleep: { seconds: 5 } } }, }
 +  terminationGracePeriodSeconds: 35`,
   'a probe that an anchor shares, which is left alone': `
    restartPolicy: Never
    containers:
      - name: a
+       image: i
        livenessProbe: &probe { tcpSocket: { port: 80 } }
        readinessProbe: *probe
 +      startupProbe:
@@ -79,8 +87,10 @@ const CASES = {
    containers:
      - &base
        name: a
+       image: i
      - <<: *base
        name: b
+       image: i
 +      lifecycle:
 +        preStop:
 +          sleep:
@@ -90,7 +100,7 @@ const CASES = {
    terminationGracePeriodSeconds: &grace 30
    activeDeadlineSeconds: *grace
    containers:
-     - name: a`,
+     - { name: a, image: i }`,
 };
 
 describe.each(Object.entries(CASES))('%s', (_, diff) => {
@@ -197,3 +207,31 @@ test('a refusal that an anchor keeps it from mending is named, and gives exit 1'
     stderr: expect.stringContaining('-:18: left alone, because a YAML anchor'),
   });
 });
+
+test.each([
+  ['no image', { name: 'app', env: [] }],
+  ['no selector, port or probe', { name: 'app', image: 'app:2' }],
+])('a Kustomize patch, known by %s, is left alone', (_, container) => {
+  const input = stringify({
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    spec: { template: { spec: { containers: [container] } } },
+  });
+  expect(fix(input)).toMatchObject({
+    text: input,
+    leftAlone: new Map([[2, expect.stringContaining('Kustomize patch')]]),
+  });
+});
+
+test('as a filter it passes on even what is not UTF-8', async () => {
+  const { code, stdout } = await probeguard(['fix', '-'], { input: Buffer.from(`# caf\xe9\n${EXAMPLE}`, 'latin1') });
+  expect([code, stdout]).toEqual([2, expect.stringContaining(EXAMPLE)]);
+});
+
+test('a reader that leaves early does not stop the repairs', () =>
+  withFolder({ 'a.yaml': '{', 'b.yaml': EXAMPLE }, async (cwd) => {
+    const child = spawn(process.execPath, [EXECUTABLE, 'fix', '--write', '.'], { cwd });
+    for (const stream of [child.stdout, child.stderr]) stream.destroy();
+    expect(await once(child, 'exit')).toEqual([2, null]);
+    expect(readFileSync(`${cwd}/b.yaml`, 'utf8')).toBe(fix(EXAMPLE).text);
+  }));

@@ -39,6 +39,7 @@ test.concurrent.each([
   ['Windows line ends', CLEAN.replaceAll('\n', '\r\n')],
   ['carriage returns alone', CLEAN.replaceAll('\n', '\r')],
   ['a byte-order mark', `\uFEFF${CLEAN}`],
+  ['a byte-order mark after ---', `${OTHER_KINDS}---\n\uFEFFapiVersion${CLEAN.split('apiVersion')[1]}`],
   ['a byte-order mark on JSON', `\uFEFF${JSON.stringify(OBJECT)}`],
   [
     'an alias',
@@ -125,6 +126,12 @@ describe.concurrent(
         ':21: spec.template.spec.containers[0].readinessProbe.periodSeconds must be a whole number',
       ],
       ['no apiVersion', CLEAN.replace('apiVersion: apps/v1\n', ''), ':2: this Deployment has no apiVersion'],
+      [
+        'a wrong apiVersion',
+        CLEAN.replace('apps/v1', 'app/v1'),
+        ':2: Kubernetes has no Deployment in the apiVersion "app/v1"',
+      ],
+      ['a forgotten ---', CLEAN + OTHER_KINDS, ':21: a second kind in one document'],
       ['an unknown alias', 'a: 1\nb: *c\n', ':2: the alias *c has no anchor before it'],
       ['an alias of itself', 'a: &a [*a]\n', ':1: the alias *a has no anchor before it'],
       ['an alias bomb', `a0: &a0 x\n${bomb}`, ':11: aliases expand to more than the limit'],
@@ -135,7 +142,7 @@ describe.concurrent(
       withFolder({ 'bad.yaml': content, 'good.yaml': CLEAN }, async (cwd) => {
         const { code, stdout, stderr } = await probeguard(['check', '.'], { cwd });
         expect(stderr).toContain(`bad.yaml${message}`);
-        expect(stdout).toContain('1 workload: 1 deny, 2 patch, 0 warn; 1 file could not be read');
+        expect(stdout).toContain('1 workload: 1 deny, 2 patch, 0 warn; 1 input could not be read');
         expect(code).toBe(2);
       }),
     );
@@ -147,12 +154,17 @@ test('a folder is read once, in order, without its other files and without loopi
     'b/c.yml': CLEAN,
     'a.yaml': CLEAN,
     'notes.txt': '{',
+    'dockerfile.go': '',
+    'chart/templates/e.yaml': '{{ .x }}',
     'tsconfig.json': '{ // no\n',
     'node_modules/d.yaml': CLEAN,
   };
   return withFolder(files, async (cwd) => {
     symlinkSync('..', `${cwd}/b/loop`);
-    const { stdout, stderr } = await probeguard(['check', '-o', 'json', '.', 'a.yaml', 'missing.yaml'], { cwd });
+    const { stdout, stderr } = await probeguard(
+      ['check', '-o', 'json', '--exclude=*/templates/*', '.', 'a.yaml', 'missing.yaml'],
+      { cwd },
+    );
     expect(
       JSON.parse(stdout)
         .findings.filter(({ action }: any) => action === 'deny')
@@ -164,6 +176,7 @@ test('a folder is read once, in order, without its other files and without loopi
 
 test('finding no workload is said, and finding no object at all fails', async () => {
   expect(await check(OTHER_KINDS)).toMatchObject({ code: 0, stderr: expect.stringContaining('found no workload') });
+  expect((await probeguard(['check', '-', 'examples/slow-starter.yaml'], { input: '' })).code).toBe(2);
   expect(await check('')).toMatchObject({ code: 2, stderr: expect.stringContaining('found no workload') });
 });
 

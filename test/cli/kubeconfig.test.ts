@@ -32,3 +32,13 @@ test.each([
     expect(stderr).not.toContain('hunter2');
   }),
 );
+
+test('an empty file and an unused broken context do no harm, and tokenFile is read', () => {
+  const content = JSON.parse(config('a'));
+  content.users[0].user.tokenFile = 'token';
+  content.contexts.push({ name: 'typo', context: { namespace: 'x' } });
+  return withFolder({ empty: '', a: JSON.stringify(content), token: 'from-file' }, async (folder) => {
+    const { api }: any = connectWithFiles([`${folder}/empty`, `${folder}/a`]);
+    expect(api.config.getCurrentUser().token).toBe('from-file');
+  });
+});

@@ -83,12 +83,15 @@ test('with an account that may only list Pods, it names each missing permission 
     contexts: [{ name: 'narrow', context: { cluster: 'c', user: 'u', namespace: ns } }],
   });
   await withFolder({ config }, async (folder) => {
-    const { code, stderr, brief } = await audit('--kubeconfig', `${folder}/config`, '--context', 'narrow');
+    const { code, stdout, stderr, brief } = await audit('--kubeconfig', `${folder}/config`, '--context', 'narrow');
     expect(code).toBe(2);
     expect(stderr).toContain(
       `the namespace ${ns} of narrow with the default policy, because the installed one cannot be read`,
     );
     expect(stderr).toMatch(/a permission is missing: .* cannot list resource "deployments"/);
+    expect(JSON.parse(stdout).errors).toContainEqual(
+      expect.objectContaining({ message: expect.stringContaining('"deployments"') }),
+    );
     expect(brief).toContain('Pod/soon exemption-expiry warn');
     expect(readFileSync(`${folder}/config`, 'utf8')).toBe(config);
   });
@@ -99,4 +102,11 @@ test('a mistyped namespace is an error, not a clean report', async () => {
     code: 2,
     stderr: expect.stringContaining('"no-such" not found'),
   });
+});
+
+test('a Pod with no controller is not to be deleted while its file would be refused', async () => {
+  const lenient = await k.namespace('bare', 'warn');
+  await k.mustApply(lenient, make.pod(make.sharedEndpoint()));
+  const { fix } = (await audit('-n', lenient)).findings.find(({ action }: any) => action === 'patch');
+  expect(fix).toContain('mend what would be refused, then delete and recreate it from its own file');
 });

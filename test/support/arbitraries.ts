@@ -62,8 +62,8 @@ export const pods = fc
       kind: 'Pod',
       metadata: { name: 'generated', ...metadata },
       spec: {
-        containers: containers.map((fields, index) => ({ name: NAMES[index], ...fields })),
-        initContainers: sidecars.map((fields) => ({ name: 'side', restartPolicy: 'Always', ...fields })),
+        containers: containers.map((fields, index) => ({ name: NAMES[index], image: 'i', ...fields })),
+        initContainers: sidecars.map((fields) => ({ name: 'side', image: 'i', restartPolicy: 'Always', ...fields })),
         ...spec,
       },
     }),
