@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { policySchema } from '../src/policy/settings-schema.js';
 
 const text = z.string();
+const optionalText = text.optional();
 const flag = z.boolean();
 const port = z.int().min(1).max(65535);
 const stringMap = z.record(text, text);
@@ -9,46 +10,55 @@ const stringMap = z.record(text, text);
 const fragment = z.record(text, z.unknown());
 const quantities = z.record(text, z.union([text, z.number()]));
 
-function section(shape: z.ZodRawShape): z.ZodType {
-  return z.strictObject(shape).partial();
+/**
+ * Helm drops a key whose value is null, its default too. That is harmless for a map or a list, which the templates take
+ * as empty. A missing number or flag would scale to zero or switch the webhook off, so all else is required.
+ */
+function section(shape: Record<string, z.core.$ZodType>): z.ZodType {
+  const isCollection = (schema: unknown): boolean => schema instanceof z.ZodRecord || schema instanceof z.ZodArray;
+  const entries = Object.entries(shape).map(([key, schema]) => [
+    key,
+    isCollection(schema) ? z.optional(schema) : schema,
+  ]);
+  return z.strictObject(Object.fromEntries(entries) as z.ZodRawShape);
 }
 
 const values = section({
   enabled: flag,
-  policy: policySchema,
+  policy: z.optional(policySchema),
   failurePolicy: z.enum(['Ignore', 'Fail']),
   timeoutSeconds: z.int().min(1).max(30),
   excludedNamespaces: z.array(text.regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/)),
   image: section({
     repository: text.min(1),
     // `--set image.tag=7` is a number.
-    tag: z.union([text, z.int().min(0).max(999_999)]),
-    digest: text.regex(/^(sha\d+:[0-9a-f]+)?$/),
+    tag: z.union([text, z.int().min(0).max(999_999)]).optional(),
+    digest: text.regex(/^(sha\d+:[0-9a-f]+)?$/).optional(),
     pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']),
   }),
   imagePullSecrets: z.array(z.strictObject({ name: text })),
   tls: section({
     source: z.enum(['self', 'cert-manager', 'secret']),
     lifetimeSeconds: z.int().min(60).max(315_360_000),
-    secretName: text,
-    caBundle: text.regex(/^$|-----BEGIN CERTIFICATE-----/),
-    issuerRef: section({ name: text, kind: text, group: text }),
+    secretName: optionalText,
+    caBundle: text.regex(/^$|-----BEGIN CERTIFICATE-----/).optional(),
+    issuerRef: z.strictObject({ name: text, kind: text, group: text }).partial().optional(),
   }),
   replicas: z.int().min(0).max(1000),
   podDisruptionBudget: section({ enabled: flag, maxUnavailable: z.int().min(1).max(1000) }),
-  resources: section({ requests: quantities, limits: quantities }),
+  resources: section({ requests: quantities, limits: quantities }).optional(),
   port,
   healthPort: port,
   hostNetwork: flag,
   logLevel: z.enum(['debug', 'info', 'warn', 'error']),
-  priorityClassName: text,
+  priorityClassName: optionalText,
   nodeSelector: stringMap,
   tolerations: z.array(fragment),
   affinity: fragment,
   topologySpreadConstraints: z.array(fragment),
   podSecurityContext: fragment,
   securityContext: fragment,
-  fullnameOverride: text,
+  fullnameOverride: optionalText,
   commonLabels: stringMap,
   commonAnnotations: stringMap,
   podLabels: stringMap,

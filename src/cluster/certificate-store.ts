@@ -46,7 +46,16 @@ export class CertificateStore {
 
   async readConfigurations(): Promise<StoredConfiguration[]> {
     const { configuration: name } = this.names;
-    return Promise.all(name ? CONFIGURATION_PATHS.map((path) => this.readConfiguration(`${path}/${name}`)) : []);
+    const read = (path: string): Promise<StoredConfiguration[]> =>
+      this.readConfiguration(path).then(
+        (configuration) => [configuration],
+        (error: unknown) => {
+          // Deleted in an emergency. A replica that could not turn ready then would block the draining of nodes.
+          if (hasStatus(error, 404)) return [];
+          throw error;
+        },
+      );
+    return (await Promise.all(name ? CONFIGURATION_PATHS.map((path) => read(`${path}/${name}`)) : [])).flat();
   }
 
   private async readConfiguration(path: string): Promise<StoredConfiguration> {

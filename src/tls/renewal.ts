@@ -28,9 +28,16 @@ export function isDueForRenewal({ pair: { leaf } }: Generation, now: number): bo
   return now >= start + ((expiryOf(leaf) - start) * 2) / 3;
 }
 
-/** An old CA stays trusted for an hour after the backdating, which outlasts a replica's worst outage of the API. */
-export function hasRetiredAuthority({ pair, bundle }: Generation, now: number): boolean {
-  return parseBundle(bundle).length > 1 && now >= Date.parse(pair.leaf.validFrom) + 2 * HOUR_MS;
+/**
+ * What `ca.crt` should hold, for a replica that has served under `inUse` for `servedMs`. Its CA has to stay trusted until
+ * it has moved on, even if the Secret was put back from a backup. Older CAs go after an hour, which gives a replica that
+ * is cut off from the API server time to follow.
+ */
+export function wantedBundle({ authority, bundle }: Generation, inUse: X509Certificate, servedMs: number): string {
+  const trusted = parseBundle(bundle).map(String);
+  if (!trusted.includes(String(inUse))) return [...trusted, String(inUse)].join('');
+  const isRetiring = trusted.length > 1 && String(inUse) === String(authority) && servedMs >= HOUR_MS;
+  return isRetiring ? String(authority) : bundle;
 }
 
 /** A new pair under a new CA. `inUse` are the CAs that replicas serve under until they have moved to it. */

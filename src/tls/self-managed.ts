@@ -1,6 +1,6 @@
 import type { CertificateStore, StoredConfiguration, StoredSecret } from '../cluster/certificate-store.js';
-import { CertificateError, parseBundle } from './pair.js';
-import { hasRetiredAuthority, isDueForRenewal, readGeneration, renew, type Generation } from './renewal.js';
+import { CertificateError, expiryOf, parseBundle } from './pair.js';
+import { isDueForRenewal, readGeneration, renew, wantedBundle, type Generation } from './renewal.js';
 import type { CertificateSource, Reading } from './source.js';
 
 const POLL_MS = 5000;
@@ -15,7 +15,7 @@ const FOLLOWER_DELAY_MS = 3000;
 
 /** Keeps a certificate in a Secret and its CA in `caBundle`. Every replica runs this, and none leads. */
 export class SelfManagedSource implements CertificateSource {
-  private serving: Generation | undefined;
+  private serving: (Generation & { since: number }) | undefined;
   private candidate: { cert: string; trustedSince: number } | undefined;
   private issuedHere: string | undefined;
 
@@ -33,17 +33,17 @@ export class SelfManagedSource implements CertificateSource {
 
     const generation = this.usableGeneration(secret, now);
     if (typeof generation === 'string') return this.issue(generation, secret, configurations);
-    if (hasRetiredAuthority(generation, now)) {
-      return wrote('stopped trusting the previous CA', [
-        await secret.write({ 'ca.crt': String(generation.authority) }),
-      ]);
-    }
-    const outdated = configurations.filter(({ bundles }) => bundles.some((bundle) => bundle !== generation.bundle));
+    const { serving } = this;
+    const isServing = serving !== undefined && expiryOf(serving.authority) > now;
+    const bundle = isServing ? wantedBundle(generation, serving.authority, now - serving.since) : generation.bundle;
+    if (bundle !== generation.bundle)
+      return wrote('changed the trusted CAs', [await secret.write({ 'ca.crt': bundle })]);
+    const outdated = configurations.filter(({ bundles }) => bundles.some((published) => published !== bundle));
     if (outdated.length > 0) {
-      return wrote('published caBundle', await Promise.all(outdated.map((stale) => stale.publish(generation.bundle))));
+      return wrote('published caBundle', await Promise.all(outdated.map((stale) => stale.publish(bundle))));
     }
     if (!this.hasSettled(generation, now)) return { events: [], nextMs: 1000 };
-    this.serving = generation;
+    if (serving?.pair.cert !== generation.pair.cert) this.serving = { ...generation, since: now };
     return { pair: generation.pair, events: [], nextMs: POLL_MS };
   }
 

@@ -67,8 +67,9 @@ describe('the startup probe', () => {
     });
   });
 
-  test('is not added for an unknown port name, or to a native sidecar', () => {
+  test('is not added for an unknown port name, a number that JSON cannot carry, or to a native sidecar', () => {
     expect(startupFor({ livenessProbe: http('/l', 'nowhere') })).toBeUndefined();
+    expect(startupFor({ livenessProbe: http('/l', 80, { terminationGracePeriodSeconds: 2 ** 63 }) })).toBeUndefined();
     const sidecar = slowStarter({ name: 'side', restartPolicy: 'Always' });
     const object = pod(make.soundContainer(), { spec: { initContainers: [sidecar] } });
     expect(briefly(object)).toEqual(['missing-startup-probe:side=warn']);

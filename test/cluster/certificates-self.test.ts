@@ -80,6 +80,17 @@ describe('with four replicas', () => {
     }, HEAL_SECONDS);
   });
 
+  test('a Secret from a backup is taken up, and the CA in use stays trusted meanwhile', async () => {
+    const inUse = new X509Certificate(atob((await stored()).bundle));
+    const { ca, cert, key } = await certificateFor(release.HOST);
+    await k.mergePatch(`secret ${RELEASE}-tls -n ${HOME}`, {
+      stringData: { 'ca.crt': ca, 'tls.crt': cert, 'tls.key': key },
+    });
+    await eventually(expectSettled, HEAL_SECONDS);
+    const { serial, bundle } = await stored();
+    expect([serial, atob(bundle)]).toEqual([new X509Certificate(cert).serialNumber, ca + String(inUse)]);
+  });
+
   test('a removed permission is named in the log, and the webhook carries on', async () => {
     await k.must(`delete rolebinding ${RELEASE} -n ${HOME}`);
     await eventually(async () => {
@@ -88,4 +99,11 @@ describe('with four replicas', () => {
     }, HEAL_SECONDS);
     await expectSettled();
   });
+});
+
+test('after the emergency command, a new replica still turns ready', async () => {
+  await release.install();
+  await k.must(`delete ${CONFIGURATIONS.join(' ')}`);
+  await k.must(`delete pods -n ${HOME} -l ${release.SELECTOR} --wait=false`);
+  await k.readyPods(HOME, release.SELECTOR, 2);
 });

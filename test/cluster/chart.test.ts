@@ -84,9 +84,25 @@ test.each([
   [{ policy: { exemptions: [{ until: '2027-02-30' }] } }, /until/],
   [{ tls: { source: 'secret', secretName: 'a' } }, /tls.source is secret, so tls.caBundle is required/],
   [{ tls: { secretName: 'a' } }, /tls.secretName is set, but tls.source is self/],
+  [{ fullnameOverride: 'a.b' }, /a.b cannot name a Service/],
+  ...['enabled', 'replicas', 'failurePolicy'].map((key) => [{ [key]: null }, new RegExp(key)] as [object, RegExp]),
   [{ port: 8080 }, /port and healthPort must differ/],
 ])('%j stops the render', async (values, message) => {
   expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
+});
+
+test('a map or a list may be left empty', async () => {
+  const keys = [
+    'excludedNamespaces',
+    'podLabels',
+    'podAnnotations',
+    'commonLabels',
+    'commonAnnotations',
+    'tolerations',
+  ];
+  expect((await render(Object.fromEntries(keys.map((key) => [key, null])))).objects).toEqual(
+    (await render({})).objects,
+  );
 });
 
 test('it refuses Kubernetes 1.29', async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseBundle } from '../../src/tls/pair.js';
-import { hasRetiredAuthority, isDueForRenewal, readGeneration, renew } from '../../src/tls/renewal.js';
+import { isDueForRenewal, readGeneration, renew, wantedBundle } from '../../src/tls/renewal.js';
 
 const HOST = 'probeguard.guard.svc';
 const NOW = Date.parse('2027-01-01T00:00:00Z');
@@ -21,7 +21,12 @@ test('the old CA is trusted beside the new one for an hour, unless it has expire
   const { authority } = readGeneration(await issued(), HOST, NOW);
   const next = readGeneration(await issued([authority, authority]), HOST, NOW);
   expect(parseBundle(next.bundle).map(String)).toEqual([String(next.authority), String(authority)]);
-  expect([59, 60].map((minutes) => hasRetiredAuthority(next, NOW + minutes * MINUTE))).toEqual([false, true]);
+  const bundleAfter = (minutes: number, inUse = next.authority) => wantedBundle(next, inUse, minutes * MINUTE);
+  expect([bundleAfter(59), bundleAfter(60), bundleAfter(600, authority)]).toEqual([
+    next.bundle,
+    String(next.authority),
+    next.bundle,
+  ]);
   expect(parseBundle((await issued([authority], NOW + 301 * DAY))['ca.crt'])).toHaveLength(1);
 });
 
@@ -34,4 +39,12 @@ test('each fault of a Secret is named', async () => {
   expect(() => readGeneration(files, 'other.guard.svc', NOW)).toThrow('is not for other.guard.svc');
   expect(() => readGeneration(files, HOST, NOW + 300 * DAY)).toThrow('expired');
   expect(() => readGeneration(files, HOST, NOW - DAY)).toThrow('not valid before');
+});
+
+test('a Secret that is put back from a backup also trusts the CA in use', async () => {
+  const [restored, { authority }] = [
+    readGeneration(await issued(), HOST, NOW),
+    readGeneration(await issued(), HOST, NOW),
+  ];
+  expect(wantedBundle(restored, authority, DAY)).toBe(String(restored.authority) + String(authority));
 });

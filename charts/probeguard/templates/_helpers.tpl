@@ -10,7 +10,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{- define "probeguard.labels" -}}
 {{- $ours := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service -}}
-{{- merge (include "probeguard.selector" . | fromYaml) $ours .Values.commonLabels | toYaml -}}
+{{- merge (include "probeguard.selector" . | fromYaml) $ours (.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{/* Takes a dict: root, and optionally suffix, clusterScoped, labels and annotations. */}}
@@ -21,7 +21,7 @@ metadata:
   namespace: {{ .root.Release.Namespace | quote }}
   {{- end }}
   labels: {{- merge (include "probeguard.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
-  {{- with merge dict (.annotations | default dict) .root.Values.commonAnnotations }}
+  {{- with merge dict (.annotations | default dict) (.root.Values.commonAnnotations | default dict) }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- end -}}
@@ -46,6 +46,10 @@ metadata:
 {{- if and (get $.Values.tls $key) (ne $.Values.tls.source $source) }}
 {{- fail (printf "tls.%s is set, but tls.source is %s and not %s" $key $.Values.tls.source $source) }}
 {{- end }}
+{{- end }}
+{{- /* Helm would fail on the Service and still create the webhook configurations that point at it. */}}
+{{- if not (regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" (include "probeguard.fullname" .)) }}
+{{- fail (printf "%s cannot name a Service: change the release's name, or set fullnameOverride" (include "probeguard.fullname" .)) }}
 {{- end }}
 {{- if eq (int .Values.port) (int .Values.healthPort) }}
 {{- fail "port and healthPort must differ" }}

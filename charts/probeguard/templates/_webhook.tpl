@@ -29,7 +29,7 @@ namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
-      values: {{ concat (list "kube-system" "kube-node-lease" .root.Release.Namespace) $values.excludedNamespaces | uniq | toJson }}
+      values: {{ concat (list "kube-system" "kube-node-lease" .root.Release.Namespace) ($values.excludedNamespaces | default list) | uniq | toJson }}
     {{- if .mode }}
     - key: probeguard/mode
       {{- if eq .mode (dig "mode" "enforce" ($values.policy | default dict)) }}

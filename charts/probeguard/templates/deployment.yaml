@@ -17,7 +17,7 @@ spec:
     matchLabels: {{- include "probeguard.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "probeguard.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "probeguard.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- $checksum := dict "checksum/policy" (toYaml .Values.policy | sha256sum) }}
-      annotations: {{- merge $checksum .Values.podAnnotations .Values.commonAnnotations | toYaml | nindent 8 }}
+      annotations: {{- merge $checksum (.Values.podAnnotations | default dict) (.Values.commonAnnotations | default dict) | toYaml | nindent 8 }}
     spec: {{- include "probeguard.podSpec" . | nindent 6 }}

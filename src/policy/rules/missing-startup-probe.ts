@@ -57,6 +57,8 @@ function killedBySlowStart(container: Container, liveness: Probe, pod: Pod, budg
 
 function whyUnsafe(container: Container, liveness: Probe, pod: Pod): string | undefined {
   if (unresolvedPortName(liveness, container) !== undefined) return 'a copy would never pass: its port is unknown';
+  if (!Number.isSafeInteger(liveness.terminationGracePeriodSeconds ?? 0))
+    return 'its grace period is too large to copy';
   if (container.isSidecar) return 'on a sidecar it holds back the other containers';
   const mayNeedQuorum =
     pod.workloadKind === 'StatefulSet.apps' && liveness.handler?.type === 'exec' && !sharedEndpoint(container, pod);
