@@ -29,8 +29,12 @@ test('the values that users expect arrive, and the API server accepts the result
     priorityClassName: 'system-cluster-critical',
     imagePullSecrets: [{ name: 'login' }],
     tolerations: [{ operator: 'Exists' }],
-    affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'zone' }] } },
-    topologySpreadConstraints: [{ topologyKey: 'rack', maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' }],
+    affinity: {
+      podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'zone', labelSelector: {} }] },
+    },
+    topologySpreadConstraints: [
+      { topologyKey: 'rack', labelSelector: {}, maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' },
+    ],
   };
   const { objects, find } = await render({
     ...scheduling,
