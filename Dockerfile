@@ -1,4 +1,4 @@
-ARG BUILD_IMAGE=docker.io/library/node:24-slim
+ARG BUILD_IMAGE=node:24-slim
 ARG RUNTIME_IMAGE=gcr.io/distroless/nodejs24-debian12:nonroot
 
 FROM ${BUILD_IMAGE} AS build

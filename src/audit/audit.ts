@@ -83,7 +83,7 @@ async function addEach(
       const { namespace, name } = object.metadata as { namespace: string; name: string };
       gaps.push(`${object.kind as string} ${namespace}/${name}: ${error.message}`);
     }
-    if (count++ % 100 === 0) onProgress(count - 1);
+    if (++count % 100 === 1) onProgress(count);
   }
 }
 

@@ -31,7 +31,7 @@ export interface Controller {
   name: string;
 }
 
-export function groupKindOf(apiVersion: string, kind: string): string {
+function groupKindOf(apiVersion: string, kind: string): string {
   const slash = apiVersion.indexOf('/');
   return slash < 0 ? kind : `${kind}.${apiVersion.slice(0, slash)}`;
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import * as make from '../support/objects.js';
-import { eventually, probeguard, withFolder } from '../support/process.js';
+import { eventually, EXECUTABLE, probeguard, run, withFolder } from '../support/process.js';
 import * as k from './support/kubectl.js';
 import { program } from './support/programs.js';
 import { cleanUp, FAIL_CLOSED, HOME, install, RELEASE } from './support/release.js';
@@ -95,6 +95,12 @@ test('with an account that may only list Pods, it names each missing permission 
     expect(brief).toContain('Pod/soon exemption-expiry warn');
     expect(readFileSync(`${folder}/config`, 'utf8')).toBe(config);
   });
+});
+
+test('it shows progress on a terminal, and only there', async () => {
+  const asTerminal = ['--import=data:text/javascript,process.stderr.isTTY=true', EXECUTABLE, 'audit', '-n', ns];
+  expect((await run(process.execPath, asTerminal)).stderr).toContain('reading pods');
+  expect((await audit('-n', ns)).stderr).not.toContain('reading pods');
 });
 
 test('a mistyped namespace is an error, not a clean report', async () => {

@@ -35,6 +35,11 @@ export async function install(values: object = FAIL_CLOSED) {
 
 export async function uninstall() {
   await output(helm(`uninstall ${RELEASE} --ignore-not-found`));
+  // During its preStop sleep, an old replica would still fill the next release's Secret. One that has ended needs no signal.
+  const { items } = await get(`pods -n ${HOME} -l ${SELECTOR}`);
+  await Promise.all(
+    items.map(({ metadata }: any) => kubectl(`exec -n ${HOME} ${metadata.name} -- node -e process.kill(1)`)),
+  );
   await kubectl(`delete pods -n ${HOME} -l ${SELECTOR} --grace-period=0 --force`);
 }
 
@@ -53,7 +58,7 @@ export const replicas = () => podsOf(HOME, SELECTOR);
 export const rolledOut = () => must(`rollout status deployment/${RELEASE} -n ${HOME} --timeout=120s`);
 
 /** Throws unless every line is JSON. */
-export async function logOf(replica: any): Promise<any[]> {
+async function logOf(replica: any): Promise<any[]> {
   const lines = (await must(`logs -n ${HOME} ${replica.metadata.name}`)).split('\n').filter(Boolean);
   return lines.map((line) => JSON.parse(line));
 }
