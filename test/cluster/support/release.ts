@@ -51,7 +51,9 @@ export async function cleanUp() {
 /** The kind of each object in the cluster, of any kind at all, that has the release's label. */
 export async function ownedKinds(): Promise<string[]> {
   const resources = (await must('api-resources --verbs=list,delete -o name')).trim().split('\n');
-  return (await get(`${resources.join(',')} -A -l ${SELECTOR}`)).items.map(({ kind }: any) => kind);
+  const { items } = await get(`${resources.join(',')} -A -l ${SELECTOR}`);
+  // On 1.30, kubectl shows an empty list of admission policies as an item with no name.
+  return items.filter(({ metadata }: any) => metadata.name).map(({ kind }: any) => kind);
 }
 
 export const replicas = () => podsOf(HOME, SELECTOR);
