@@ -45,7 +45,7 @@ podDisruptionBudget:
 resources:
   requests:
     cpu: 50m
-    memory: 128Mi
+    memory: 144Mi
   limits:
     memory: 512Mi
 
