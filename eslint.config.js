@@ -4,7 +4,23 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 // Imports point down this list and never up.
-const LAYERS = ['cli', 'report', 'audit', 'manifests', 'server', 'tls', 'cluster', 'admission', 'policy'];
+const LAYERS = [
+  'cli',
+  'report',
+  'drill',
+  'observe',
+  'audit',
+  'manifests',
+  'server',
+  'tls',
+  'cluster',
+  'admission',
+  'incidents',
+  'results',
+  'policy',
+  'base',
+];
+const PURE = ['admission', 'incidents', 'results', 'policy', 'base'];
 
 const layerRules = LAYERS.map((layer, index) => {
   const above = LAYERS.slice(0, index).map((name) => `../**/${name}/*`);
@@ -15,7 +31,11 @@ const layerRules = LAYERS.map((layer, index) => {
       allowTypeImports: true,
       message: 'Only src/cluster uses the Kubernetes client at run time.',
     },
-    ['policy', 'admission'].includes(layer) && { group: ['node:*'], message: `${layer} is pure.` },
+    layer !== 'policy' && {
+      regex: '/policy/(?!index\\.js$)',
+      message: 'The one door into the policy is policy/index.js.',
+    },
+    PURE.includes(layer) && { group: ['node:*'], message: `${layer} is pure.` },
   ].filter(Boolean);
   return {
     files: [`src/${layer}/**`],

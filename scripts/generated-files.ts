@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
-import type { Option } from '../src/policy/rule.js';
 import { RULES } from '../src/policy/rules/index.js';
+import type { Option } from '../src/policy/rules/rule.js';
 import { valuesSchema } from './values-schema.js';
 
 /** What the files that follow from the source should hold, by path. A test compares them with what is committed. */

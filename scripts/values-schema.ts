@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { policySchema } from '../src/policy/settings-schema.js';
+import { policySchema } from '../src/policy/settings/schema.js';
 
 const text = z.string();
 const optionalText = text.optional();

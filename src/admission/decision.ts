@@ -1,7 +1,4 @@
-import type { Change } from '../policy/changes.js';
-import type { Finding } from '../policy/rule.js';
-import type { Subject } from '../policy/subject.js';
-import type { Operation } from './operations.js';
+import type { Change, Finding, Operation, Workload } from '../policy/index.js';
 
 export const WEBHOOKS = ['mutate', 'validate'] as const;
 export type Webhook = (typeof WEBHOOKS)[number];
@@ -12,7 +9,7 @@ export type Outcome = (typeof OUTCOMES)[number];
 
 export interface Decision {
   outcome: Outcome;
-  subject?: Subject;
+  workload?: Workload;
   /** The findings that this call answers for. The other webhook's call reports the rest. */
   findings: Finding[];
   changes: Change[];

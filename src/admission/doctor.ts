@@ -1,4 +1,4 @@
-import type { Mode } from '../policy/actions.js';
+import type { Mode } from '../policy/index.js';
 import type { Webhook } from './decision.js';
 
 /** A dry-run Pod with this label gets a warning that says who answered. Nothing else shows a fail-open webhook works. */

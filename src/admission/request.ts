@@ -1,4 +1,4 @@
-import { isObject, valueAt, type JsonObject } from '../policy/json.js';
+import { isObject, valueAt, type JsonObject } from '../base/json.js';
 
 /** The parts of an AdmissionReview's request that a decision depends on. */
 export interface AdmissionRequest {

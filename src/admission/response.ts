@@ -1,7 +1,7 @@
-import { listSome, printable } from '../policy/text.js';
-import type { Call } from './decide.js';
+import { listSome, printable } from '../base/text.js';
+import { applyOperations } from '../policy/index.js';
+import type { Call } from './admit.js';
 import type { Decision } from './decision.js';
-import { applyOperations } from './operations.js';
 import { REVIEW_TYPE } from './request.js';
 
 const MAX_AUDITED_FINDINGS = 20;

@@ -1,12 +1,11 @@
-import type { Verdict } from '../admission/verdict.js';
+import { MalformedError, valueAt, type JsonObject } from '../base/json.js';
 import { hasStatus, type KubeApi } from '../cluster/api.js';
 import { listAll } from '../cluster/list.js';
-import { isMode, MODE_LABEL, type Mode } from '../policy/actions.js';
-import { MalformedError, valueAt, type JsonObject } from '../policy/json.js';
-import { readSubject } from '../policy/subject.js';
+import { isMode, MIRROR_ANNOTATION, MODE_LABEL, readWorkload, WORKLOAD_KINDS, type Mode } from '../policy/index.js';
+import type { WorkloadResult } from '../results/result.js';
 import { expiringInPolicy } from './expiry.js';
 import type { Setup } from './installed-policy.js';
-import { Ledger } from './ledger.js';
+import { Inventory } from './inventory.js';
 
 export interface AuditOptions {
   setup: Setup;
@@ -17,23 +16,15 @@ export interface AuditOptions {
 }
 
 export interface Audit {
-  verdicts: Verdict[];
+  results: WorkloadResult[];
   /** The namespaces that the webhook leaves alone, and so the audit too. */
   skipped: string[];
-  /** What could not be read, such as for a missing permission. The verdicts are then incomplete. */
+  /** What could not be read, such as for a missing permission. The results are then incomplete. */
   gaps: string[];
 }
 
 /** Pods come last, when their owners are known. */
-const COLLECTIONS = [
-  ['/apis/apps/v1', 'deployments'],
-  ['/apis/apps/v1', 'statefulsets'],
-  ['/apis/apps/v1', 'daemonsets'],
-  ['/apis/apps/v1', 'replicasets'],
-  ['/apis/argoproj.io/v1alpha1', 'rollouts'],
-  ['/api/v1', 'replicationcontrollers'],
-  ['/api/v1', 'pods'],
-] as const;
+const COLLECTIONS = [...WORKLOAD_KINDS, { group: '', version: 'v1', resource: 'pods', isOptional: false }];
 
 /** Judges all that runs as `enforce` would, whatever the mode is today. It only reads. */
 export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit> {
@@ -46,25 +37,26 @@ export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit>
   const labelled = new Map<string, Mode>();
   await readModeLabels(api, options.namespace, labelled).catch(tolerate);
 
-  const ledger = new Ledger();
+  const inventory = new Inventory();
   const skipped = new Set(setup.excludedNamespaces.filter((name) => name === options.namespace));
   const add = (object: JsonObject): void => {
-    const subject = isRunning(object) ? readSubject(object) : undefined;
-    const namespace = subject?.namespace;
-    if (!subject || !namespace) return;
+    const workload = isRunning(object) ? readWorkload(object) : undefined;
+    const namespace = workload?.namespace;
+    if (!workload || !namespace) return;
     const context = { policy: setup.policy, mode: 'enforce', namespace, today } as const;
     if (setup.excludedNamespaces.includes(namespace) || labelled.get(namespace) === 'disabled') skipped.add(namespace);
-    else if (subject.kind === 'Pod') ledger.addPod(subject, context);
-    else ledger.addWorkload(subject, context);
+    else if (workload.kind === 'Pod') inventory.addPod(workload, context);
+    else inventory.addWorkload(workload, context);
   };
-  for (const [group, resource] of COLLECTIONS) {
-    if (resource === 'rollouts' && !(await isServed(api, group))) continue;
+  for (const { group: name, version, resource, isOptional } of COLLECTIONS) {
+    const group = name ? `/apis/${name}/${version}` : `/api/${version}`;
+    if (isOptional && !(await isServed(api, group))) continue;
     const path = `${group}${options.namespace ? `/namespaces/${options.namespace}` : ''}/${resource}`;
     await addEach(listAll(api, path), add, gaps, (count) => options.onProgress(resource, count)).catch(tolerate);
   }
 
-  const verdicts = ledger.verdicts((namespace) => precondition(setup, labelled.get(namespace) ?? setup.policy.mode));
-  return { verdicts: [...verdicts, ...expiringInPolicy(setup.policy, today)], skipped: [...skipped].sort(), gaps };
+  const results = inventory.results((namespace) => precondition(setup, labelled.get(namespace) ?? setup.policy.mode));
+  return { results: [...results, ...expiringInPolicy(setup.policy, today)], skipped: [...skipped].sort(), gaps };
 }
 
 async function addEach(
@@ -111,7 +103,7 @@ async function isServed(api: KubeApi, group: string): Promise<boolean> {
 
 function isRunning(object: JsonObject): boolean {
   const phase = valueAt(object, ['status', 'phase']);
-  const isMirror = valueAt(object, ['metadata', 'annotations', 'kubernetes.io/config.mirror']) !== undefined;
+  const isMirror = valueAt(object, ['metadata', 'annotations', MIRROR_ANNOTATION]) !== undefined;
   const isGoing = valueAt(object, ['metadata', 'deletionTimestamp']) !== undefined;
   return !isMirror && !isGoing && phase !== 'Succeeded' && phase !== 'Failed';
 }

@@ -1,9 +1,9 @@
 import type { V1EndpointSlice } from '@kubernetes/client-node';
 import { WEBHOOKS } from '../admission/decision.js';
 import { DOCTOR_LABEL, doctorAnswer } from '../admission/doctor.js';
+import { valueAt } from '../base/json.js';
 import { ClusterError, hasStatus, type KubeApi } from '../cluster/api.js';
-import { MODES, type Mode } from '../policy/actions.js';
-import { valueAt } from '../policy/json.js';
+import { MODES, type Mode } from '../policy/index.js';
 import { findInstallation, type Installation } from './installation.js';
 
 export type Diagnosis =

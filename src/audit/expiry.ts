@@ -1,9 +1,7 @@
-import type { Reported, Verdict } from '../admission/verdict.js';
-import { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL } from '../policy/annotations.js';
-import { dayOf, isDay } from '../policy/dates.js';
-import type { Policy } from '../policy/settings.js';
-import type { Subject } from '../policy/subject.js';
-import { quote } from '../policy/text.js';
+import { dayOf, isDay } from '../base/dates.js';
+import { quote } from '../base/text.js';
+import { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL, type Policy, type Workload } from '../policy/index.js';
+import type { ReportedFinding, WorkloadResult } from '../results/result.js';
 
 const NOTICE_DAYS = 30;
 
@@ -13,7 +11,7 @@ export const EXPIRY_RULE = {
   summary: `An exemption has lapsed, or will within ${NOTICE_DAYS} days`,
 };
 
-export function expiringInPolicy({ exemptions }: Policy, today: string): Verdict[] {
+export function expiringInPolicy({ exemptions }: Policy, today: string): WorkloadResult[] {
   return exemptions.flatMap(({ rules = ['all'], reason, until }, index) => {
     const findings = expiry({ what: rules.join(', '), reason, until }, today);
     return findings.length > 0
@@ -22,7 +20,7 @@ export function expiringInPolicy({ exemptions }: Policy, today: string): Verdict
   });
 }
 
-export function expiringInAnnotations({ annotations, pod }: Subject, today: string): Reported[] {
+export function expiringInAnnotations({ annotations, pod }: Workload, today: string): ReportedFinding[] {
   return [...new Set([annotations, pod.annotations])].flatMap((held) => {
     const what = held[EXEMPT];
     return typeof what === 'string'
@@ -31,7 +29,10 @@ export function expiringInAnnotations({ annotations, pod }: Subject, today: stri
   });
 }
 
-function expiry({ what, reason, until }: { what: string; reason: unknown; until: unknown }, today: string): Reported[] {
+function expiry(
+  { what, reason, until }: { what: string; reason: unknown; until: unknown },
+  today: string,
+): ReportedFinding[] {
   const horizon = dayOf(new Date(Date.parse(today) + NOTICE_DAYS * 86_400_000));
   if (!isDay(until) || until > horizon) return [];
   const because = typeof reason === 'string' ? ` for ${quote(reason)}` : '';

@@ -1,7 +1,6 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { hasStatus, type KubeApi } from '../cluster/api.js';
-import { parsePolicy, PolicyError } from '../policy/settings-schema.js';
-import { DEFAULT_POLICY, type Policy } from '../policy/settings.js';
+import { DEFAULT_POLICY, PolicyError, readPolicy, type Policy } from '../policy/index.js';
 import { findInstallation } from './installation.js';
 
 export interface Setup {
@@ -27,7 +26,7 @@ export async function readSetup(api: KubeApi): Promise<Setup> {
     const { name, namespace, excludedNamespaces } = installation;
     setup = { ...setup, isInstalled: true, excludedNamespaces };
     const { data } = await api.get<V1ConfigMap>(`/api/v1/namespaces/${namespace}/configmaps/${name}`);
-    const policy = parsePolicy(data?.['policy.yaml'] ?? '');
+    const policy = await readPolicy(data?.['policy.yaml'] ?? '');
     return { ...setup, policy, origin: `the installed policy, from ConfigMap ${namespace}/${name}` };
   } catch (error) {
     if (!hasStatus(error, 403, 404) && !(error instanceof PolicyError)) throw error;

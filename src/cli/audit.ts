@@ -1,10 +1,10 @@
-import type { Threshold } from '../admission/verdict.js';
 import { audit } from '../audit/audit.js';
 import { readSetup } from '../audit/installed-policy.js';
+import { dayOf } from '../base/dates.js';
 import { InputError } from '../manifests/input-error.js';
-import { dayOf } from '../policy/dates.js';
 import { RENDERERS } from '../report/render.js';
 import type { Format } from '../report/report.js';
+import type { Threshold } from '../results/result.js';
 import { withCluster, type ClusterFlags } from './connect.js';
 import { colorsOf, EXIT, exitCodeFor, tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
@@ -24,12 +24,12 @@ export function runAudit(flags: AuditFlags): Promise<number> {
     tell(`auditing ${scope ? `the namespace ${scope}` : 'all namespaces'} of ${context} with ${setup.origin}`);
 
     const options = { setup, namespace: scope, today: dayOf(new Date()), onProgress };
-    const { verdicts, skipped, gaps } = await audit(api, options).finally(() => showProgress(''));
+    const { results, skipped, gaps } = await audit(api, options).finally(() => showProgress(''));
     if (skipped.length > 0) tell(`left out, as the webhook leaves them out: ${skipped.join(', ')}`);
     gaps.forEach(tell);
     const errors = gaps.map((gap) => new InputError(gap, context));
-    process.stdout.write(RENDERERS[flags.format]({ verdicts, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
-    return gaps.length > 0 ? EXIT.trouble : exitCodeFor(verdicts, flags.failOn);
+    process.stdout.write(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
+    return gaps.length > 0 ? EXIT.trouble : exitCodeFor(results, flags.failOn);
   });
 }
 

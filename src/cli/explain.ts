@@ -1,7 +1,7 @@
-import { judge } from '../admission/judge.js';
 import { contextOf } from '../manifests/check.js';
 import { isDockerfile } from '../manifests/sources.js';
 import { readManifests } from '../manifests/workloads.js';
+import { evaluate } from '../policy/index.js';
 import { LEGEND, renderExplanation } from '../report/explanation.js';
 import { titleOf } from '../report/report.js';
 import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
@@ -17,10 +17,15 @@ export async function runExplain(paths: string[], flags: InputFlags): Promise<nu
       tally.objects++;
       if (!manifest) continue;
       tally.workloads++;
-      const { subject } = manifest;
+      const { workload } = manifest;
       const context = contextOf(manifest, defaults);
-      const { patched } = judge(subject, context);
-      output += renderExplanation(titleOf({ ...subject, namespace: context.namespace }), subject.pod, patched, colors);
+      const { patched } = evaluate(workload, context);
+      output += renderExplanation(
+        titleOf({ ...workload, namespace: context.namespace }),
+        workload.pod,
+        patched,
+        colors,
+      );
     }
     return tally;
   });

@@ -1,13 +1,13 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import writeFileAtomic from 'write-file-atomic';
-import type { Threshold, Verdict } from '../admission/verdict.js';
 import { fixManifests, type Fixed } from '../manifests/fix.js';
 import { InputError } from '../manifests/input-error.js';
 import { isDockerfile, STDIN, type Source } from '../manifests/sources.js';
-import type { Context } from '../policy/evaluate.js';
+import type { Context } from '../policy/index.js';
 import { inert, plural } from '../report/report.js';
 import { renderText } from '../report/text.js';
+import type { Threshold, WorkloadResult } from '../results/result.js';
 import { checkSource } from './check.js';
 import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
 import { colorsOf, EXIT, exitCodeFor, tell } from './output.js';
@@ -24,16 +24,16 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
   }
   // A team can own the patches while the webhook still only warns.
   const context = await contextFrom({ ...flags, mode: 'enforce' });
-  const left: Verdict[] = [];
+  const left: WorkloadResult[] = [];
   const patchedRules: string[] = [];
   const { errors, isTrouble } = await forEachSource(paths, flags, async (source) => {
     const { text, patched, leftAlone } = fixOrPassOn(source, context);
     await deliver(source, text, flags);
     for (const rule of patched) patchedRules.push(rule);
     for (const [line, reason] of leftAlone) tell(`${source.file}:${line}: left alone, because ${reason}`);
-    const { verdicts, objectCount } = await checkSource({ file: source.file, text }, context);
-    for (const verdict of verdicts) left.push(verdict);
-    return { workloads: verdicts.length, objects: objectCount };
+    const { results, objectCount } = await checkSource({ file: source.file, text }, context);
+    for (const result of results) left.push(result);
+    return { workloads: results.length, objects: objectCount };
   });
 
   for (const { file, bytes } of errors) if (file === STDIN && bytes) process.stdout.write(bytes);
@@ -45,7 +45,7 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
   }
   if (left.some(({ findings, notices }) => findings.length + notices.length > 0)) {
     tell('left for a person, with the lines as they are after the repairs:');
-    process.stderr.write(`\n${renderText({ verdicts: left, errors, failOn: flags.failOn }, colorsOf(process.stderr))}`);
+    process.stderr.write(`\n${renderText({ results: left, errors, failOn: flags.failOn }, colorsOf(process.stderr))}`);
   }
   return isTrouble ? EXIT.trouble : exitCodeFor(left, flags.failOn);
 }

@@ -1,8 +1,7 @@
+import { dayOf } from '../base/dates.js';
 import { InputError } from '../manifests/input-error.js';
 import { readSources, STDIN, type Source } from '../manifests/sources.js';
-import type { Mode } from '../policy/actions.js';
-import { dayOf } from '../policy/dates.js';
-import type { Context } from '../policy/evaluate.js';
+import type { Context, Mode } from '../policy/index.js';
 import { plural } from '../report/report.js';
 import { tell } from './output.js';
 import { loadPolicy } from './policy-file.js';

@@ -1,5 +1,5 @@
 import { CommanderError } from 'commander';
-import { printable } from '../policy/text.js';
+import { printable } from '../base/text.js';
 import { createProgram } from './program.js';
 import { UsageError } from './usage-error.js';
 

@@ -1,6 +1,6 @@
-import { fails, type Verdict, type Threshold } from '../admission/verdict.js';
 import { inert } from '../report/report.js';
 import { colorsFor, type Colors } from '../report/text.js';
+import { fails, type WorkloadResult, type Threshold } from '../results/result.js';
 
 export const EXIT = { pass: 0, finding: 1, trouble: 2 } as const;
 
@@ -14,6 +14,6 @@ export function tell(message: string): void {
   process.stderr.write(`probeguard: ${inert(message)}\n`);
 }
 
-export function exitCodeFor(verdicts: readonly Verdict[], failOn: Threshold): number {
-  return verdicts.some(({ findings }) => findings.some((finding) => fails(finding, failOn))) ? EXIT.finding : EXIT.pass;
+export function exitCodeFor(results: readonly WorkloadResult[], failOn: Threshold): number {
+  return results.some(({ findings }) => findings.some((finding) => fails(finding, failOn))) ? EXIT.finding : EXIT.pass;
 }

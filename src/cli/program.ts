@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { MODES } from '../policy/actions.js';
+import { MODES } from '../policy/index.js';
 import { FORMATS } from '../report/report.js';
 import type { AuditFlags } from './audit.js';
 import type { CheckFlags } from './check.js';

@@ -2,7 +2,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { parseOrUndefined, valueAt } from '../policy/json.js';
+import { parseOrUndefined, valueAt } from '../base/json.js';
 
 export interface Answer {
   body: unknown;

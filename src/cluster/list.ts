@@ -1,4 +1,4 @@
-import { valueAt, type JsonObject } from '../policy/json.js';
+import { valueAt, type JsonObject } from '../base/json.js';
 import { hasStatus, type KubeApi } from './api.js';
 
 const PAGE_SIZE = 500;

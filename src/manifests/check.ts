@@ -1,48 +1,47 @@
-import { judge } from '../admission/judge.js';
-import { reported, type Verdict } from '../admission/verdict.js';
-import type { Context, Evaluation } from '../policy/evaluate.js';
-import { RULES } from '../policy/rules/index.js';
+import { evaluate, type Context, type Evaluation, type Notice } from '../policy/index.js';
+import { reported, type WorkloadResult } from '../results/result.js';
 import type { Source } from './sources.js';
 import { lineIn, readManifests, type Manifest } from './workloads.js';
 
 export interface Checked {
-  verdicts: Verdict[];
+  results: WorkloadResult[];
   /** How many Kubernetes objects there were, of any kind. */
   objectCount: number;
 }
 
-/** The verdict that the webhook would give each workload of a file on its creation. */
+/** The result that the webhook would give each workload of a file on its creation. */
 export function checkManifests(source: Source, defaults: Context): Checked {
-  const checked: Checked = { verdicts: [], objectCount: 0 };
+  const checked: Checked = { results: [], objectCount: 0 };
   for (const manifest of readManifests(source)) {
     checked.objectCount++;
     if (!manifest) continue;
     const context = contextOf(manifest, defaults);
-    checked.verdicts.push(verdictOn(manifest, context, judge(manifest.subject, context)));
+    checked.results.push(resultOf(manifest, context, evaluate(manifest.workload, context)));
   }
   return checked;
 }
 
 /** The default namespace is only for objects that name none. */
-export function contextOf({ subject }: Manifest, defaults: Context): Context {
-  return { ...defaults, namespace: subject.namespace ?? defaults.namespace };
+export function contextOf({ workload }: Manifest, defaults: Context): Context {
+  return { ...defaults, namespace: workload.namespace ?? defaults.namespace };
 }
 
-export function verdictOn(manifest: Manifest, { namespace }: Context, { findings, notices }: Evaluation): Verdict {
-  const { file, subject } = manifest;
-  const isPartial = subject.pod.containers.length === 0;
+export function resultOf(
+  manifest: Manifest,
+  { namespace }: Context,
+  { findings, notices }: Evaluation,
+): WorkloadResult {
+  const { file, workload } = manifest;
+  const isPartial = workload.pod.containers.length === 0;
   return {
-    kind: subject.kind,
+    kind: workload.kind,
     namespace,
-    name: subject.name,
+    name: workload.name,
     position: { file, line: lineIn(manifest, ['kind']) },
-    findings: findings.map((finding) => {
-      const field = RULES.find(({ id }) => id === finding.rule)?.field;
-      return reported(finding, {
-        file,
-        line: lineIn(manifest, [...finding.container.path, ...(field ? [field] : [])]),
-      });
-    }),
-    notices: isPartial ? ['it has no containers, so there is nothing to check', ...notices] : notices,
+    findings: findings.map((finding) => reported(finding, { file, line: lineIn(manifest, finding.path) })),
+    notices: [
+      ...(isPartial ? [{ message: 'it has no containers, so there is nothing to check' }] : []),
+      ...notices,
+    ].map(({ message, path }: Notice) => ({ message, position: path && { file, line: lineIn(manifest, path) } })),
   };
 }

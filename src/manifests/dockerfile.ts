@@ -1,13 +1,14 @@
 import { DockerfileParser, From, type Instruction } from 'dockerfile-ast';
-import type { Reported, Verdict } from '../admission/verdict.js';
-import { ceilingOf, milder } from '../policy/actions.js';
-import type { Context } from '../policy/evaluate.js';
-import { parseOrUndefined } from '../policy/json.js';
-import { shellAsPid1, shellPid1Rule } from '../policy/rules/shell-pid1.js';
-import { settingsOf } from '../policy/settings.js';
-import { asShellCall } from '../policy/shell.js';
+import { parseOrUndefined } from '../base/json.js';
+import { asShellCall, evaluate, readWorkload, type Context, type Workload } from '../policy/index.js';
+import type { ReportedFinding, WorkloadResult } from '../results/result.js';
 import { InputError } from './input-error.js';
 import type { Source } from './sources.js';
+
+interface Start {
+  instruction: Instruction;
+  argv: string[];
+}
 
 interface Stage {
   name: string;
@@ -17,27 +18,31 @@ interface Stage {
 }
 
 /** Admission never sees an image's entrypoint, so this is the only place where `shell-pid1` can find it. */
-export function checkDockerfile({ file, text }: Source, { policy, mode }: Context): Verdict {
+export function checkDockerfile({ file, text }: Source, context: Context): WorkloadResult {
   const stage = finalStage(DockerfileParser.parse(text).getInstructions());
   if (!stage) throw new InputError('this Dockerfile has no FROM', file);
 
-  const findings: Reported[] = [];
-  const wanted = milder(settingsOf(shellPid1Rule, [policy.rules]).action, ceilingOf(mode));
-  const culprit = wanted === 'disabled' ? undefined : startUnderShell(stage);
-  const problem = culprit && shellAsPid1(culprit.argv);
-  if (problem) {
-    const keyword = culprit.instruction.getKeyword();
-    findings.push({
-      rule: shellPid1Rule.id,
-      action: wanted === 'deny' ? 'deny' : 'warn',
-      container: '',
-      message: `${keyword} ${problem.message}`,
-      fix: `${problem.fix}, as in ${keyword} ["program", "argument"]`,
-      position: { file, line: lineOf(culprit.instruction) },
-    });
-  }
+  const start = startUnderShell(stage);
+  const findings = start ? findingsOn(start, file, context) : [];
   const position = { file, line: lineOf(stage.from) };
   return { kind: 'Dockerfile', namespace: '', name: stage.name || file, position, findings, notices: [] };
+}
+
+/** The policy judges the command as it would a Pod's. */
+function findingsOn({ instruction, argv }: Start, file: string, context: Context): ReportedFinding[] {
+  const keyword = instruction.getKeyword();
+  const pod = { apiVersion: 'v1', kind: 'Pod', spec: { containers: [{ name: keyword, command: argv }] } };
+  const { findings } = evaluate(readWorkload(pod) as Workload, context, { patch: false, refuse: true });
+  return findings
+    .filter(({ path }) => path.at(-1) === 'command')
+    .map(({ rule, action, message, fix }) => ({
+      rule,
+      action,
+      container: '',
+      message: message.replace(`container "${keyword}"`, keyword),
+      fix: `${fix}, as in ${keyword} ["program", "argument"]`,
+      position: { file, line: lineOf(instruction) },
+    }));
 }
 
 function finalStage(instructions: Instruction[]): Stage | undefined {
@@ -60,7 +65,7 @@ function startStage(from: From, earlier: Stage[]): Stage {
   return { ...base, name: from.getBuildStage() ?? '', from };
 }
 
-function startUnderShell({ ENTRYPOINT, CMD }: Stage): { instruction: Instruction; argv: string[] } | undefined {
+function startUnderShell({ ENTRYPOINT, CMD }: Stage): Start | undefined {
   const [entrypoint, command] = [argvOf(ENTRYPOINT), argvOf(CMD)];
   // An entrypoint that is no shell, such as docker-entrypoint.sh, usually ends by running the command as it is.
   if (ENTRYPOINT && asShellCall([...entrypoint, ...command])) {

@@ -1,5 +1,5 @@
 import { Composer, isMap, isScalar, Lexer, LineCounter, Parser, type CST, type Document, type Node } from 'yaml';
-import { withLineFeeds } from '../policy/text.js';
+import { withLineFeeds } from '../base/text.js';
 import { InputError } from './input-error.js';
 import type { Source } from './sources.js';
 import { ValueError, ValueReader } from './values.js';

@@ -1,10 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Node } from 'yaml';
-import { applyOperations, operationsFor } from '../admission/operations.js';
-import { powersOver } from '../admission/powers.js';
-import { pathOf } from '../policy/changes.js';
-import { evaluate, never, type Context, type Evaluation } from '../policy/evaluate.js';
-import { valueAt, type JsonObject, type Path } from '../policy/json.js';
+import { valueAt, type JsonObject, type Path } from '../base/json.js';
+import {
+  applyOperations,
+  evaluate,
+  operationsFor,
+  patchableTargets,
+  pathOf,
+  type Context,
+  type Evaluation,
+} from '../policy/index.js';
 import { contextOf } from './check.js';
 import { readDocuments, type YamlDocument } from './documents.js';
 import { InputError } from './input-error.js';
@@ -34,13 +39,13 @@ export function fixManifests(source: Source, defaults: Context): Fixed {
     const paths: Path[] = [];
     for (const manifest of manifestsIn(document, source.file)) {
       if (!manifest) continue;
-      if (isFragment(manifest.subject)) {
+      if (isFragment(manifest.workload)) {
         leftAlone.set(lineIn(manifest, ['kind']), 'it looks like a Kustomize patch, whose base decides what is safe');
         continue;
       }
       const { changes, findings } = repair(manifest, contextOf(manifest, defaults), leftAlone);
-      applyOperations(valueAt(result, manifest.path) as JsonObject, operationsFor(changes, manifest.subject));
-      for (const change of changes) paths.push([...manifest.path, ...pathOf(change, manifest.subject.pod)]);
+      applyOperations(valueAt(result, manifest.path) as JsonObject, operationsFor(changes, manifest.workload));
+      for (const change of changes) paths.push([...manifest.path, ...pathOf(change, manifest.workload.pod)]);
       patched.push(...findings.filter(({ patch }) => patch).map(({ rule }) => rule));
     }
     for (const splice of splicesIn(source.text, document, paths, result)) splices.push(splice);
@@ -54,18 +59,15 @@ export function fixManifests(source: Source, defaults: Context): Fixed {
 }
 
 /** What the webhook would patch if it refused nothing, as far as the text can take it. */
-function repair({ subject, document, path }: Manifest, context: Context, leftAlone: Fixed['leftAlone']): Evaluation {
-  const powers = powersOver(subject, context);
-  return evaluate(subject.pod, context, {
-    mayRefuse: never,
-    mayPatch(edits) {
-      if (!powers.mayPatch(edits)) return false;
-      const paths = edits.map((edit) => [...path, ...pathOf(edit, subject.pod)]);
-      const blocked = paths.find((target) => !isEditable(document, target));
-      if (blocked) leftAlone.set(lineOf(document, blocked), 'a YAML anchor or merge shares this place');
-      return !blocked;
-    },
-  });
+function repair({ workload, document, path }: Manifest, context: Context, leftAlone: Fixed['leftAlone']): Evaluation {
+  const lockedPaths = patchableTargets(workload.pod)
+    .map((target) => pathOf(target, workload.pod))
+    .filter((target) => !isEditable(document, [...path, ...target]));
+  const evaluation = evaluate(workload, context, { patch: true, refuse: false, lockedPaths });
+  for (const blocked of evaluation.blockedPaths) {
+    leftAlone.set(lineOf(document, [...path, ...blocked]), 'a YAML anchor or merge shares this place');
+  }
+  return evaluation;
 }
 
 /** One splice for each key that is new or changed. A new key gets all that `result` has under it. */

@@ -1,5 +1,5 @@
 import { Document, isMap, isScalar, isSeq, visit, type Node } from 'yaml';
-import { isObject } from '../policy/json.js';
+import { isObject } from '../base/json.js';
 import { startOf } from './locate.js';
 
 /** How a document is laid out, so that what is added looks like what is there. */

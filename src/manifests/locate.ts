@@ -1,5 +1,5 @@
 import { isMap, isNode, isScalar, isSeq, type Node, type Pair, type YAMLMap } from 'yaml';
-import { isObject, valueAt, type Path } from '../policy/json.js';
+import { isObject, valueAt, type Path } from '../base/json.js';
 import type { YamlDocument } from './documents.js';
 import { isMergeKey } from './values.js';
 

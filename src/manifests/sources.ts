@@ -1,7 +1,7 @@
 import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Readable } from 'node:stream';
-import { matchesAny } from '../policy/glob.js';
+import { matchesAny } from '../base/glob.js';
 import { InputError } from './input-error.js';
 
 export const STDIN = '-';

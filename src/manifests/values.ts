@@ -1,5 +1,5 @@
 import { isAlias, isMap, isScalar, isSeq, type Alias, type Node, type Pair, type YAMLMap } from 'yaml';
-import { isObject, type JsonObject } from '../policy/json.js';
+import { isObject, type JsonObject } from '../base/json.js';
 import { scalarValue } from './scalars.js';
 
 /** For one document. A real one has a few thousand; an alias bomb has billions. */

@@ -1,6 +1,6 @@
-import { isObject, MalformedError, valueAt, type JsonObject, type Path } from '../policy/json.js';
-import { readSubject, WORKLOAD_KINDS, type Subject } from '../policy/subject.js';
-import { quote } from '../policy/text.js';
+import { isObject, MalformedError, valueAt, type JsonObject, type Path } from '../base/json.js';
+import { quote } from '../base/text.js';
+import { readWorkload, WORKLOAD_KINDS, type Workload } from '../policy/index.js';
 import { readDocuments, UNRENDERED, type YamlDocument } from './documents.js';
 import { InputError } from './input-error.js';
 import { lineOf } from './locate.js';
@@ -8,14 +8,14 @@ import type { Source } from './sources.js';
 
 /** A Pod or a workload, with its place in a file. */
 export interface Manifest {
-  subject: Subject;
+  workload: Workload;
   file: string;
   document: YamlDocument;
   /** From the root of the document: empty, unless the object is an item of a List. */
   path: Path;
 }
 
-const KINDS_IN_SCOPE = ['Pod', ...WORKLOAD_KINDS.map((groupKind) => groupKind.split('.')[0])];
+const KINDS_IN_SCOPE = ['Pod', ...WORKLOAD_KINDS.map(({ kind }) => kind)];
 
 /** Every Kubernetes object of a file in turn, as undefined where the policy is not about it. */
 export function* readManifests(source: Source): Generator<Manifest | undefined> {
@@ -26,9 +26,11 @@ export function* manifestsIn(document: YamlDocument, file: string): Generator<Ma
   for (const { object, path } of objectsIn(document.value, [])) {
     const fail = (message: string, at: Path): InputError =>
       new InputError(message, file, lineOf(document, [...path, ...at]));
-    const subject = subjectOf(object, fail);
+    const workload = workloadOf(object, fail);
     // The webhook leaves a ReplicaSet to the Deployment that controls it.
-    yield subject && (subject.kind === 'Pod' || !subject.controller) ? { subject, file, document, path } : undefined;
+    yield workload && (workload.kind === 'Pod' || !workload.controller)
+      ? { workload, file, document, path }
+      : undefined;
   }
 }
 
@@ -36,7 +38,7 @@ export function* manifestsIn(document: YamlDocument, file: string): Generator<Ma
  * Whether it is only a part of a workload, to be merged into another. Its base may have a hook or a long grace period,
  * which a patch here would overwrite. A base can lack its selector too, but then it has ports or probes.
  */
-export function isFragment({ kind, object, pod }: Subject): boolean {
+export function isFragment({ kind, object, pod }: Workload): boolean {
   if (pod.containers.some(({ image }) => image === '')) return true;
   const needsSelector = kind !== 'Pod' && kind !== 'ReplicationController';
   const isBare = pod.containers.every(({ ports, livenessProbe }) => ports.length === 0 && !livenessProbe);
@@ -63,21 +65,21 @@ function itemsOf({ apiVersion, items }: JsonObject, listKind: string): unknown[]
   return items.map((item: unknown) => (kind && isObject(item) ? { apiVersion, kind, ...item } : item));
 }
 
-function subjectOf(object: JsonObject, fail: (message: string, at: Path) => InputError): Subject | undefined {
+function workloadOf(object: JsonObject, fail: (message: string, at: Path) => InputError): Workload | undefined {
   if (!KINDS_IN_SCOPE.includes(object.kind as string)) return undefined;
   if (object.apiVersion == null) throw fail(`this ${object.kind as string} has no apiVersion`, ['kind']);
   try {
-    const subject = readSubject(object);
+    const workload = readWorkload(object);
     // A custom resource's group has a dot, and may use the same kind for something else.
     const apiVersion = object.apiVersion as string;
-    if (!subject && object.kind !== 'Pod' && !apiVersion.includes('.')) {
+    if (!workload && object.kind !== 'Pod' && !apiVersion.includes('.')) {
       throw fail(`Kubernetes has no ${object.kind as string} in the apiVersion ${quote(apiVersion)}`, ['apiVersion']);
     }
     // A template whose actions are all in quotes is valid YAML.
-    if (subject?.name.includes('{{')) throw fail(UNRENDERED, ['metadata', 'name']);
-    const templated = subject?.pod.containers.find(({ image }) => image.includes('{{'));
+    if (workload?.name.includes('{{')) throw fail(UNRENDERED, ['metadata', 'name']);
+    const templated = workload?.pod.containers.find(({ image }) => image.includes('{{'));
     if (templated) throw fail(UNRENDERED, [...templated.path, 'image']);
-    return subject;
+    return workload;
   } catch (error) {
     throw error instanceof MalformedError ? fail(error.message, error.path) : error;
   }

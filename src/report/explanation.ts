@@ -1,5 +1,5 @@
-import type { Container, Pod } from '../policy/pod.js';
-import { quote } from '../policy/text.js';
+import { quote } from '../base/text.js';
+import type { Container, Pod } from '../policy/index.js';
 import { inert } from './report.js';
 import type { Colors } from './text.js';
 import { timelineOf, type Span, type Timeline } from './timeline.js';

@@ -3,16 +3,18 @@ import { inert, sentenceOf, titleOf, type Report } from './report.js';
 const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
 
 /** GitHub Actions workflow commands, which show as annotations on a pull request. */
-export function renderGithub({ verdicts, errors }: Report): string {
-  const commands = verdicts.flatMap((verdict) => [
-    ...verdict.findings.map((finding) =>
+export function renderGithub({ results, errors }: Report): string {
+  const commands = results.flatMap((result) => [
+    ...result.findings.map((finding) =>
       command(
         LEVELS[finding.action],
         { ...finding.position, title: finding.rule },
-        `${titleOf(verdict)}: ${sentenceOf(finding)}`,
+        `${titleOf(result)}: ${sentenceOf(finding)}`,
       ),
     ),
-    ...verdict.notices.map((notice) => command('notice', { ...verdict.position }, `${titleOf(verdict)}: ${notice}`)),
+    ...result.notices.map(({ message, position = result.position }) =>
+      command('notice', { ...position }, `${titleOf(result)}: ${message}`),
+    ),
   ]);
   return [...commands, ...errors.map(({ file, line, message }) => command('error', { file, line }, message))].join('');
 }

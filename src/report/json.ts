@@ -1,17 +1,19 @@
 import type { Report } from './report.js';
 
-export function renderJson({ verdicts, errors }: Report): string {
+export function renderJson({ results, errors }: Report): string {
   return stringify({
-    findings: verdicts.flatMap(({ kind, namespace, name, findings }) =>
+    findings: results.flatMap(({ kind, namespace, name, findings }) =>
       findings.map(({ rule, action, container, message, fix, position }) => {
         const { file = null, line = null } = position ?? {};
         return { rule, action, kind, namespace, name, container, message, fix, file, line };
       }),
     ),
-    notices: verdicts.flatMap(({ kind, namespace, name, notices, position }) => {
-      const { file = null, line = null } = position ?? {};
-      return notices.map((message) => ({ kind, namespace, name, message, file, line }));
-    }),
+    notices: results.flatMap(({ kind, namespace, name, notices, position: whole }) =>
+      notices.map(({ message, position = whole }) => {
+        const { file = null, line = null } = position ?? {};
+        return { kind, namespace, name, message, file, line };
+      }),
+    ),
     errors: errors.map(({ message, file, line = null }) => ({ message, file, line })),
   });
 }

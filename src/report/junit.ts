@@ -1,27 +1,30 @@
-import { fails, type Reported, type Threshold, type Verdict } from '../admission/verdict.js';
 import type { InputError } from '../manifests/input-error.js';
+import { fails, type ReportedFinding, type Threshold, type WorkloadResult } from '../results/result.js';
 import { inert, sentenceOf, titleOf, type Report } from './report.js';
 
 /** One test case for each workload. It fails exactly when the exit code says so. */
-export function renderJunit({ verdicts, errors, failOn }: Report): string {
-  const failures = verdicts.filter(({ findings }) => findings.some((finding) => fails(finding, failOn))).length;
-  const counts = `tests="${verdicts.length + errors.length}" failures="${failures}" errors="${errors.length}"`;
+export function renderJunit({ results, errors, failOn }: Report): string {
+  const failures = results.filter(({ findings }) => findings.some((finding) => fails(finding, failOn))).length;
+  const counts = `tests="${results.length + errors.length}" failures="${failures}" errors="${errors.length}"`;
   return [
     '<?xml version="1.0" encoding="UTF-8"?>',
     `<testsuites name="probeguard" ${counts}>`,
     `  <testsuite name="probeguard" ${counts}>`,
-    ...verdicts.flatMap((verdict) => verdictCase(verdict, failOn)),
+    ...results.flatMap((result) => resultCase(result, failOn)),
     ...errors.flatMap(errorCase),
     '  </testsuite>',
     '</testsuites>\n',
   ].join('\n');
 }
 
-function verdictCase(verdict: Verdict, failOn: Threshold): string[] {
-  const failing = verdict.findings.filter((finding) => fails(finding, failOn));
-  const rest = [...verdict.findings.filter((finding) => !fails(finding, failOn)).map(describe), ...verdict.notices];
+function resultCase(result: WorkloadResult, failOn: Threshold): string[] {
+  const failing = result.findings.filter((finding) => fails(finding, failOn));
+  const rest = [
+    ...result.findings.filter((finding) => !fails(finding, failOn)).map(describe),
+    ...result.notices.map(({ message }) => message),
+  ];
   const rules = [...new Set(failing.map(({ rule }) => rule))].join(', ');
-  return testCase(verdict.position?.file ?? verdict.namespace, titleOf(verdict), [
+  return testCase(result.position?.file ?? result.namespace, titleOf(result), [
     ...(failing.length > 0 ? [`<failure message="${rules}">${lines(failing.map(describe))}</failure>`] : []),
     ...(rest.length > 0 ? [`<system-out>${lines(rest)}</system-out>`] : []),
   ]);
@@ -36,7 +39,7 @@ function testCase(classname: string, name: string, children: string[]): string[]
   return [start, ...children.map((child) => `      ${child}`), '    </testcase>'];
 }
 
-function describe(finding: Reported): string {
+function describe(finding: ReportedFinding): string {
   const { position, action, rule } = finding;
   return `${position ? `${position.file}:${position.line}: ` : ''}${action} ${rule}: ${sentenceOf(finding)}`;
 }

@@ -1,24 +1,24 @@
-import type { Reported, Threshold, Verdict } from '../admission/verdict.js';
+import { printable } from '../base/text.js';
 import type { InputError } from '../manifests/input-error.js';
-import { printable } from '../policy/text.js';
+import type { ReportedFinding, Threshold, WorkloadResult } from '../results/result.js';
 
 export const FORMATS = ['text', 'json', 'sarif', 'junit', 'github'] as const;
 export type Format = (typeof FORMATS)[number];
 
 /** The one model that every format renders. */
 export interface Report {
-  verdicts: Verdict[];
-  /** Files, or parts of a cluster, that got no verdict. */
+  results: WorkloadResult[];
+  /** Files, or parts of a cluster, that got no result. */
   errors: InputError[];
   failOn: Threshold;
 }
 
 /** Such as `Deployment shop/web`. */
-export function titleOf({ kind, namespace, name }: Pick<Verdict, 'kind' | 'namespace' | 'name'>): string {
+export function titleOf({ kind, namespace, name }: Pick<WorkloadResult, 'kind' | 'namespace' | 'name'>): string {
   return `${kind} ${namespace === '' ? '' : `${namespace}/`}${name}`;
 }
 
-export function sentenceOf({ message, fix }: Reported): string {
+export function sentenceOf({ message, fix }: ReportedFinding): string {
   return `${message}; ${fix}`;
 }
 

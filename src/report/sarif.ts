@@ -1,36 +1,36 @@
 import { isAbsolute, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import manifest from '../../package.json' with { type: 'json' };
-import type { Verdict } from '../admission/verdict.js';
 import { EXPIRY_RULE } from '../audit/expiry.js';
-import { RULES } from '../policy/rules/index.js';
+import { RULES } from '../policy/index.js';
+import type { WorkloadResult } from '../results/result.js';
 import { stringify } from './json.js';
 import { sentenceOf, titleOf, type Report } from './report.js';
 
 const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
 
-export function renderSarif({ verdicts, errors }: Report): string {
+export function renderSarif({ results, errors }: Report): string {
   const rules = [...RULES, EXPIRY_RULE].map(({ id, summary }) => ({ id, shortDescription: { text: summary } }));
   const notifications = [
     ...errors.map((error) => ({ level: 'error', message: messageOf(error.message), locations: [inFile(error)] })),
-    ...verdicts.flatMap((verdict) =>
-      verdict.notices.map((notice) => ({ level: 'note', message: messageOf(`${titleOf(verdict)}: ${notice}`) })),
+    ...results.flatMap((result) =>
+      result.notices.map((notice) => ({ level: 'note', message: messageOf(`${titleOf(result)}: ${notice.message}`) })),
     ),
   ];
   const run = {
     tool: { driver: { name: 'probeguard', version: manifest.version, rules } },
     invocations: [{ executionSuccessful: errors.length === 0, toolExecutionNotifications: notifications }],
-    results: verdicts.flatMap(resultsOf),
+    results: results.flatMap(resultsOf),
   };
   return stringify({ $schema: 'https://json.schemastore.org/sarif-2.1.0.json', version: '2.1.0', runs: [run] });
 }
 
-function resultsOf(verdict: Verdict): object[] {
-  const logicalLocations = [{ kind: 'resource', name: verdict.name, fullyQualifiedName: titleOf(verdict) }];
-  return verdict.findings.map((finding) => ({
+function resultsOf(result: WorkloadResult): object[] {
+  const logicalLocations = [{ kind: 'resource', name: result.name, fullyQualifiedName: titleOf(result) }];
+  return result.findings.map((finding) => ({
     ruleId: finding.rule,
     level: LEVELS[finding.action],
-    message: messageOf(`${titleOf(verdict)}: ${sentenceOf(finding)}`),
+    message: messageOf(`${titleOf(result)}: ${sentenceOf(finding)}`),
     locations: [{ ...(finding.position && inFile(finding.position)), logicalLocations }],
     properties: { action: finding.action, container: finding.container },
   }));

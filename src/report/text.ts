@@ -1,6 +1,6 @@
 import picocolors from 'picocolors';
-import type { Position, Reported, Verdict } from '../admission/verdict.js';
-import { compareActions } from '../policy/actions.js';
+import { compareActions } from '../policy/index.js';
+import type { Position, ReportedFinding, WorkloadResult } from '../results/result.js';
 import { inert, plural, titleOf, type Report } from './report.js';
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
@@ -11,24 +11,26 @@ export function colorsFor(isColored: boolean): Colors {
 
 const COLOR_OF = { deny: 'red', patch: 'cyan', warn: 'yellow' } as const;
 
-export function renderText({ verdicts, errors }: Report, colors: Colors): string {
-  const sections = verdicts
+export function renderText({ results, errors }: Report, colors: Colors): string {
+  const sections = results
     .filter(({ findings, notices }) => findings.length + notices.length > 0)
-    .map((verdict) => renderVerdict(verdict, colors));
-  return [...sections, `${summaryOf(verdicts, errors.length)}\n`].join('\n');
+    .map((result) => renderResult(result, colors));
+  return [...sections, `${summaryOf(results, errors.length)}\n`].join('\n');
 }
 
-function renderVerdict(verdict: Verdict, colors: Colors): string {
-  const findings = verdict.findings.toSorted((a, b) => compareActions(a.action, b.action));
+function renderResult(result: WorkloadResult, colors: Colors): string {
+  const findings = result.findings.toSorted((a, b) => compareActions(a.action, b.action));
   const lines = [
-    colors.bold(inert(titleOf(verdict))) + where(verdict.position, colors),
+    colors.bold(inert(titleOf(result))) + where(result.position, colors),
     ...findings.flatMap((finding) => renderFinding(finding, colors)),
-    ...verdict.notices.map((notice) => `  ${colors.dim('note ')}  ${inert(notice)}`),
+    ...result.notices.map(
+      ({ message, position }) => `  ${colors.dim('note ')}  ${inert(message)}${where(position, colors)}`,
+    ),
   ];
   return `${lines.join('\n')}\n`;
 }
 
-function renderFinding({ action, rule, message, fix, position }: Reported, colors: Colors): string[] {
+function renderFinding({ action, rule, message, fix, position }: ReportedFinding, colors: Colors): string[] {
   return [
     `  ${colors[COLOR_OF[action]](action.padEnd(5))}  ${rule}${where(position, colors)}`,
     `         ${inert(message)}`,
@@ -40,11 +42,11 @@ function where(position: Position | undefined, colors: Colors): string {
   return position ? `  ${colors.dim(`${inert(position.file)}:${position.line}`)}` : '';
 }
 
-function summaryOf(verdicts: Verdict[], errorCount: number): string {
-  const dockerfiles = verdicts.filter(({ kind }) => kind === 'Dockerfile').length;
-  const workloads = verdicts.filter(({ kind }) => kind !== 'Dockerfile' && kind !== 'Policy').length;
+function summaryOf(results: WorkloadResult[], errorCount: number): string {
+  const dockerfiles = results.filter(({ kind }) => kind === 'Dockerfile').length;
+  const workloads = results.filter(({ kind }) => kind !== 'Dockerfile' && kind !== 'Policy').length;
   const checked = plural(workloads, 'workload') + (dockerfiles > 0 ? ` and ${plural(dockerfiles, 'Dockerfile')}` : '');
-  const findings = verdicts.flatMap((verdict) => verdict.findings);
+  const findings = results.flatMap((result) => result.findings);
   const counts = Object.keys(COLOR_OF).map(
     (name) => `${findings.filter(({ action }) => action === name).length} ${name}`,
   );

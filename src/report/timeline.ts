@@ -1,7 +1,4 @@
-import { unresolvedPortName } from '../policy/endpoint.js';
-import type { Container, Pod } from '../policy/pod.js';
-import { windowOf, type Probe } from '../policy/probe.js';
-import { leadingSleepSeconds } from '../policy/shell.js';
+import { sleepSecondsOf, unresolvedPortName, windowOf, type Container, type Pod, type Probe } from '../policy/index.js';
 
 /** Probes tick on their own clocks, so what they cause falls within one period. In seconds. */
 export interface Span {
@@ -47,5 +44,5 @@ function spanOf(probe: Probe | undefined, delay = 0): Span | undefined {
 
 function hookSecondsOf({ preStop }: Container): number | undefined {
   if (!preStop) return 0;
-  return preStop.command ? leadingSleepSeconds(preStop.command) : preStop.sleepSeconds;
+  return sleepSecondsOf(preStop);
 }

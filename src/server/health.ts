@@ -1,5 +1,5 @@
 import fastify, { type FastifyInstance } from 'fastify';
-import { checkCanary, evaluateCanary } from '../policy/self-check.js';
+import { checkCanary, evaluateCanary } from './self-check.js';
 import type { ServerState } from './state.js';
 
 /** The plain HTTP listener. It shares the event loop with the webhook, so a blocked loop fails its probes too. */

@@ -1,14 +1,14 @@
 import type { Logger } from 'pino';
-import type { Call } from '../admission/decide.js';
+import type { Call } from '../admission/admit.js';
 import type { Decision } from '../admission/decision.js';
-import { printable } from '../policy/text.js';
+import { printable } from '../base/text.js';
 
 // Env values, commands and annotation values can be secrets. So a line holds names and ids, and never a finding's words.
 
 const MAX_LOGGED_FINDINGS = 10;
 
 export function logDecision(log: Logger, { webhook, mode, request }: Call, decision: Decision): void {
-  const { outcome, subject, findings } = decision;
+  const { outcome, workload, findings } = decision;
   const level = outcome === 'refused' ? 'info' : 'debug';
   if (!log.isLevelEnabled(level)) return;
   const shown = findings.filter(({ action }) => outcome !== 'refused' || action === 'deny');
@@ -20,7 +20,7 @@ export function logDecision(log: Logger, { webhook, mode, request }: Call, decis
     dryRun: request.dryRun,
     user: printable(request.username),
     namespace: printable(request.namespace),
-    workload: subject && `${subject.kind}/${printable(subject.name, 253)}`,
+    workload: workload && `${workload.kind}/${printable(workload.name, 253)}`,
     findings: shown
       .slice(0, MAX_LOGGED_FINDINGS)
       .map(({ rule, container, action }) => ({ rule, container: printable(container.name), action })),

@@ -1,6 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { OUTCOMES, WEBHOOKS, type Decision, type Webhook } from '../admission/decision.js';
-import { RULES } from '../policy/rules/index.js';
+import { RULES } from '../policy/index.js';
 
 const ERROR_CAUSES = ['bad_request', 'too_large', 'overloaded', 'internal', 'certificate'] as const;
 export type ErrorCause = (typeof ERROR_CAUSES)[number];

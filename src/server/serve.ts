@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino, stdTimeFunctions } from 'pino';
-import type { Policy } from '../policy/settings.js';
+import type { Policy } from '../policy/index.js';
 import { follow, type CertificateSource } from '../tls/source.js';
 import { certificateListener } from './certificates.js';
 import { createHealthApp } from './health.js';

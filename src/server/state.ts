@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Policy } from '../policy/settings.js';
+import type { Policy } from '../policy/index.js';
 import type { Metrics } from './metrics.js';
 
 /** What the two listeners share. */

@@ -1,11 +1,11 @@
 import type { Server } from 'node:https';
 import fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
-import { decide } from '../admission/decide.js';
+import { admit } from '../admission/admit.js';
 import { WEBHOOKS, type Webhook } from '../admission/decision.js';
 import { NotAReviewError, readRequest } from '../admission/request.js';
 import { encodeResponse } from '../admission/response.js';
-import { MODES, type Mode } from '../policy/actions.js';
-import { dayOf } from '../policy/dates.js';
+import { dayOf } from '../base/dates.js';
+import { MODES, type Mode } from '../policy/index.js';
 import { parseBody } from './body.js';
 import { logDecision, logInternalError } from './log.js';
 import type { ErrorCause } from './metrics.js';
@@ -56,7 +56,7 @@ export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
 function review(body: Buffer, webhook: Webhook, mode: Mode, { policy, log, metrics }: ServerState): string {
   const start = performance.now();
   const call = { webhook, mode, request: readRequest(parseBody(body)), bytes: body.length };
-  const decision = decide(call, policy, dayOf(new Date()));
+  const decision = admit(call, policy, dayOf(new Date()));
   const answer = encodeResponse(call, decision);
   logDecision(log, call, decision);
   metrics.recordReview(webhook, decision, (performance.now() - start) / 1000);

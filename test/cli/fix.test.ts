@@ -7,7 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { readDocuments } from '../../src/manifests/documents.js';
 import { fixManifests } from '../../src/manifests/fix.js';
-import { DEFAULT_POLICY } from '../../src/policy/settings.js';
+import { DEFAULT_POLICY } from '../../src/policy/settings/policy.js';
 import { call, TODAY } from '../support/admit.js';
 import { pods, SEEDED } from '../support/arbitraries.js';
 import { EXECUTABLE, probeguard, withFolder } from '../support/process.js';

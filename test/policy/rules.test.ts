@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { describeFinding } from '../../src/policy/rule.js';
+import { describeFinding } from '../../src/policy/index.js';
 import { RULE_IDS } from '../../src/policy/rules/index.js';
 import { briefly, verdictOn } from '../support/admit.js';
 import { exec, http, pod, sleepHook, soundContainer } from '../support/objects.js';

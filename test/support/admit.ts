@@ -1,12 +1,12 @@
 import jsonPatch from 'fast-json-patch';
-import { decide } from '../../src/admission/decide.js';
+import { admit as decide } from '../../src/admission/admit.js';
 import type { Webhook } from '../../src/admission/decision.js';
-import { judge } from '../../src/admission/judge.js';
 import { readRequest } from '../../src/admission/request.js';
 import { encodeResponse } from '../../src/admission/response.js';
-import type { Mode } from '../../src/policy/actions.js';
-import { parsePolicy } from '../../src/policy/settings-schema.js';
-import { readSubject } from '../../src/policy/subject.js';
+import { evaluate } from '../../src/policy/index.js';
+import { readWorkload } from '../../src/policy/pod/workload.js';
+import type { Mode } from '../../src/policy/settings/actions.js';
+import { parsePolicy } from '../../src/policy/settings/schema.js';
 import { plain, reviewOf } from './objects.js';
 
 export const TODAY = '2027-06-30';
@@ -42,7 +42,8 @@ export function admit(object: any, setting?: Setting) {
 
 export function verdictOn(object: any, { policy = {}, mode = 'enforce' }: Setting = {}) {
   const context = { policy: parsePolicy(JSON.stringify(policy)), mode, namespace: 'shop', today: TODAY };
-  return judge(readSubject(object)!, context);
+  const evaluation = evaluate(readWorkload(object)!, context);
+  return { ...evaluation, notices: evaluation.notices.map(({ message }) => message) };
 }
 
 /** Each finding as `rule:container=action`. */

@@ -1,5 +1,5 @@
-import { windowOf } from '../probe.js';
-import type { Rule } from '../rule.js';
+import { windowOf } from '../pod/probe.js';
+import type { Rule } from './rule.js';
 
 const MIN_WINDOW_SECONDS = 10;
 

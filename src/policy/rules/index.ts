@@ -1,9 +1,9 @@
-import type { Rule } from '../rule.js';
 import { hastyLivenessRule } from './hasty-liveness.js';
 import { missingPrestopRule } from './missing-prestop.js';
 import { missingReadinessProbeRule } from './missing-readiness-probe.js';
 import { missingStartupProbeRule } from './missing-startup-probe.js';
 import { prestopExceedsGraceRule } from './prestop-exceeds-grace.js';
+import type { Rule } from './rule.js';
 import { sharedEndpointRule } from './shared-endpoint.js';
 import { shellPid1Rule } from './shell-pid1.js';
 import { unknownProbePortRule } from './unknown-probe-port.js';

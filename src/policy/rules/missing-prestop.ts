@@ -1,6 +1,6 @@
-import type { Edit } from '../changes.js';
-import type { Container } from '../pod.js';
-import type { Rule, Surroundings } from '../rule.js';
+import type { Edit } from '../patch/fields.js';
+import type { Container } from '../pod/pod.js';
+import type { Rule, Surroundings } from './rule.js';
 
 /** Anything shorter says that the owner wants the Pod gone at once. */
 const MIN_GRACE_SECONDS = 3;

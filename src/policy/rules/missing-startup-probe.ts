@@ -1,8 +1,8 @@
-import { sharedEndpoint, unresolvedPortName } from '../endpoint.js';
-import type { JsonObject } from '../json.js';
-import type { Container, Pod } from '../pod.js';
-import { MAX_THRESHOLD, windowOf, type Probe } from '../probe.js';
-import type { Problem, Rule } from '../rule.js';
+import type { JsonObject } from '../../base/json.js';
+import { sharedEndpoint, unresolvedPortName } from '../pod/endpoint.js';
+import type { Container, Pod } from '../pod/pod.js';
+import { MAX_THRESHOLD, windowOf, type Probe } from '../pod/probe.js';
+import type { Problem, Rule } from './rule.js';
 
 /** Readiness waits for the startup probe, so every second of its period can delay a fast starter. */
 const POLL_SECONDS = 2;

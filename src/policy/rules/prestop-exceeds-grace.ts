@@ -1,5 +1,5 @@
-import type { Rule } from '../rule.js';
-import { leadingSleepSeconds } from '../shell.js';
+import { sleepSecondsOf } from '../pod/shell.js';
+import type { Rule } from './rule.js';
 
 export const prestopExceedsGraceRule: Rule = {
   id: 'prestop-exceeds-grace',
@@ -10,7 +10,7 @@ export const prestopExceedsGraceRule: Rule = {
   options: {},
 
   check({ preStop }, { pod }) {
-    const seconds = preStop?.command ? leadingSleepSeconds(preStop.command) : preStop?.sleepSeconds;
+    const seconds = sleepSecondsOf(preStop);
     if (!seconds || seconds < pod.gracePeriodSeconds) return undefined;
     return {
       message: `sleeps ${seconds} s in preStop with a grace period of ${pod.gracePeriodSeconds} s, so it is killed 2 s after SIGTERM`,

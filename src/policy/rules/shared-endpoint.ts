@@ -1,7 +1,7 @@
-import { describeEndpoint, sharedEndpoint } from '../endpoint.js';
-import type { Container } from '../pod.js';
-import { MAX_THRESHOLD, windowOf, type Probe } from '../probe.js';
-import type { Patch, Rule } from '../rule.js';
+import { describeEndpoint, sharedEndpoint } from '../pod/endpoint.js';
+import type { Container } from '../pod/pod.js';
+import { MAX_THRESHOLD, windowOf, type Probe } from '../pod/probe.js';
+import type { Patch, Rule } from './rule.js';
 
 export const sharedEndpointRule: Rule<{ patientSeconds: number; allowPatient: boolean }> = {
   id: 'shared-endpoint',

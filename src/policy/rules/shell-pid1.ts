@@ -1,5 +1,5 @@
-import type { Problem, Rule } from '../rule.js';
-import { asShellCall, passesSignalsOn } from '../shell.js';
+import { asShellCall, passesSignalsOn } from '../pod/shell.js';
+import type { Problem, Rule } from './rule.js';
 
 export const shellPid1Rule: Rule = {
   id: 'shell-pid1',
@@ -13,8 +13,7 @@ export const shellPid1Rule: Rule = {
   check: ({ command, args }) => (command.length > 0 ? shellAsPid1(command.concat(args)) : undefined),
 };
 
-/** For any command line that starts a container, a Dockerfile's too. */
-export function shellAsPid1(argv: readonly string[]): Problem | undefined {
+function shellAsPid1(argv: readonly string[]): Problem | undefined {
   const call = asShellCall(argv);
   if (!call || passesSignalsOn(call.script)) return undefined;
   return {

@@ -1,7 +1,7 @@
-import { unresolvedPortName } from '../endpoint.js';
-import { PROBE_FIELDS, type ProbeField } from '../probe.js';
-import type { Rule } from '../rule.js';
-import { quote } from '../text.js';
+import { quote } from '../../base/text.js';
+import { unresolvedPortName } from '../pod/endpoint.js';
+import { PROBE_FIELDS, type ProbeField } from '../pod/probe.js';
+import type { Rule } from './rule.js';
 
 const CONSEQUENCES: Record<ProbeField, string> = {
   livenessProbe: 'a hang is never restarted',

@@ -1,5 +1,4 @@
-import { compareActions } from '../policy/actions.js';
-import type { Finding } from '../policy/rule.js';
+import { compareActions, type Finding } from '../policy/index.js';
 
 export interface Position {
   file: string;
@@ -7,28 +6,34 @@ export interface Position {
 }
 
 /** A finding as plain text, with nothing of the Pod attached. */
-export interface Reported extends Pick<Finding, 'rule' | 'action' | 'message' | 'fix'> {
+export interface ReportedFinding extends Pick<Finding, 'rule' | 'action' | 'message' | 'fix'> {
   /** Empty where the finding is about no one container. */
   container: string;
   position?: Position;
 }
 
+export interface ReportedNotice {
+  message: string;
+  /** Absent where it is about the whole workload. */
+  position?: Position;
+}
+
 /** What `check`, `fix` and `audit` say about one workload, and what every output format is made from. */
-export interface Verdict {
+export interface WorkloadResult {
   kind: string;
   namespace: string;
   name: string;
   position?: Position;
-  findings: Reported[];
-  notices: string[];
+  findings: ReportedFinding[];
+  notices: ReportedNotice[];
 }
 
-export function reported({ rule, action, container, message, fix }: Finding, position?: Position): Reported {
+export function reported({ rule, action, container, message, fix }: Finding, position?: Position): ReportedFinding {
   return { rule, action, container: container.name, message, fix, position };
 }
 
 export type Threshold = Finding['action'] | 'never';
 
-export function fails({ action }: Reported, threshold: Threshold): boolean {
+export function fails({ action }: ReportedFinding, threshold: Threshold): boolean {
   return threshold !== 'never' && compareActions(action, threshold) <= 0;
 }

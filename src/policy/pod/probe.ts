@@ -1,4 +1,4 @@
-import type { Fields, JsonObject } from './json.js';
+import type { Fields, JsonObject } from '../../base/json.js';
 
 export const PROBE_FIELDS = ['livenessProbe', 'readinessProbe', 'startupProbe'] as const;
 export type ProbeField = (typeof PROBE_FIELDS)[number];
@@ -92,4 +92,9 @@ function readPort(handler: Fields): Port {
 function isDeeperThan(value: unknown, levels: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return levels === 0 || Object.values(value).some((child) => isDeeperThan(child, levels - 1));
+}
+
+/** How long after its start a container that never passes the probe is left alone. */
+export function allowanceOf(probe: Probe): number {
+  return probe.initialDelaySeconds + windowOf(probe);
 }

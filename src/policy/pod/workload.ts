@@ -1,18 +1,11 @@
-import { Fields, type JsonObject } from './json.js';
+import { Fields, type JsonObject } from '../../base/json.js';
+import { findKind, groupKindOf } from './kinds.js';
 import { readPod, type Pod } from './pod.js';
 
-/** As `Kind.group`, the form that `patchOwners` and kubectl take. The core group has no suffix. */
-export const WORKLOAD_KINDS: readonly string[] = [
-  'Deployment.apps',
-  'StatefulSet.apps',
-  'DaemonSet.apps',
-  'ReplicaSet.apps',
-  'ReplicationController',
-  'Rollout.argoproj.io',
-];
+export const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
 
-/** An object that holds a Pod spec that the policy is about. */
-export interface Subject {
+/** A Pod, or an object with a Pod template, that the policy is about. */
+export interface Workload {
   kind: string;
   groupKind: string;
   /** With `generateName` there is no name yet, so this is the prefix. */
@@ -31,21 +24,16 @@ export interface Controller {
   name: string;
 }
 
-function groupKindOf(apiVersion: string, kind: string): string {
-  const slash = apiVersion.indexOf('/');
-  return slash < 0 ? kind : `${kind}.${apiVersion.slice(0, slash)}`;
-}
-
 /**
  * Undefined for what is out of scope: other kinds, and Jobs with their Pods. A workload without a template, such as
  * a Rollout that borrows one, has no containers.
  * Throws MalformedError when a field that the policy reads has the wrong type.
  */
-export function readSubject(object: JsonObject): Subject | undefined {
+export function readWorkload(object: JsonObject): Workload | undefined {
   const root = new Fields(object);
   const { kind, groupKind } = readKind(root);
   const isPod = groupKind === 'Pod';
-  if (!isPod && !WORKLOAD_KINDS.includes(groupKind)) return undefined;
+  if (!isPod && !findKind(groupKind)) return undefined;
   const metadata = root.object('metadata') ?? new Fields({});
   const controller = readController(metadata);
   if (isPod && controller?.groupKind === 'Job.batch') return undefined;
@@ -59,7 +47,7 @@ function readKind(fields: Fields): { kind: string; groupKind: string } {
   return { kind, groupKind: groupKindOf(fields.string('apiVersion') ?? '', kind) };
 }
 
-function readIdentity(metadata: Fields): Pick<Subject, 'name' | 'namespace' | 'annotations'> {
+function readIdentity(metadata: Fields): Pick<Workload, 'name' | 'namespace' | 'annotations'> {
   return {
     name: metadata.string('name') || (metadata.string('generateName') ?? ''),
     namespace: metadata.string('namespace') || undefined,

@@ -1,4 +1,4 @@
-import { Fields, isObject, MalformedError, parseOrUndefined, type JsonObject } from './json.js';
+import { Fields, isObject, MalformedError, parseOrUndefined, type JsonObject } from '../../base/json.js';
 import { readHandler, type Handler } from './probe.js';
 
 // Istio writes about 150 bytes a probe. Parsing megabytes of a tenant's brackets would take many times that in memory.

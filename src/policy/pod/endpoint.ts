@@ -1,8 +1,8 @@
+import { printable } from '../../base/text.js';
 import { unwrapExec } from './exec-probe.js';
 import { beforeIstio } from './istio.js';
 import type { Container, Pod } from './pod.js';
 import type { Handler, Port, Probe } from './probe.js';
-import { printable } from './text.js';
 
 /** Where a probe goes, however it is written or timed. */
 export interface Endpoint {

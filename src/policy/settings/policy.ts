@@ -1,8 +1,8 @@
+import { matchesAny, matchesGlob } from '../../base/glob.js';
+import type { JsonObject } from '../../base/json.js';
+import { RULES } from '../rules/index.js';
+import type { Rule, RuleSettings } from '../rules/rule.js';
 import type { Mode } from './actions.js';
-import { matchesAny, matchesGlob } from './glob.js';
-import type { JsonObject } from './json.js';
-import type { Rule, RuleSettings } from './rule.js';
-import { RULES } from './rules/index.js';
 
 /** What a policy file says about the rules, by rule id. Whatever it leaves out keeps its value. */
 export type RuleAdjustments = Partial<Record<string, Partial<RuleSettings>>>;
@@ -36,6 +36,8 @@ export interface Policy {
   overrides: Override[];
   exemptions: Exemption[];
 }
+
+export class PolicyError extends Error {}
 
 export const DEFAULT_POLICY: Policy = {
   mode: 'enforce',

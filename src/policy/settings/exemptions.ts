@@ -1,6 +1,6 @@
-import { matchesAny } from './glob.js';
-import type { Container, Pod } from './pod.js';
-import { matchesPod, type Exemption, type Policy } from './settings.js';
+import { matchesAny } from '../../base/glob.js';
+import type { Container, Pod } from '../pod/pod.js';
+import { matchesPod, type Exemption, type Policy } from './policy.js';
 
 /** The policy's exemptions that hold for this Pod today. */
 export function exemptionsFor(policy: Policy, pod: Pod, namespace: string, today: string): Exemption[] {

@@ -1,6 +1,6 @@
+import { quote } from '../../base/text.js';
 import type { Container, Pod } from './pod.js';
 import { PROBE_FIELDS, type Handler, type Probe } from './probe.js';
-import { quote } from './text.js';
 
 /**
  * Why the API server will reject this Pod, as far as it concerns what we patch. Mutation comes before validation, and a

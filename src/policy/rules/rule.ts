@@ -1,6 +1,6 @@
-import type { Action } from './actions.js';
-import type { Change, Edit } from './changes.js';
-import type { Container, Pod } from './pod.js';
+import type { Edit } from '../patch/fields.js';
+import type { Container, Pod } from '../pod/pod.js';
+import type { Action } from '../settings/actions.js';
 
 /** What a rule finds. It knows nothing of modes, exemptions or who sent the Pod. */
 export interface Problem {
@@ -58,19 +58,4 @@ export interface Rule<Values extends Options = Options> {
   /** Whether an injected container gets the patch, unreported. By default the rule never sees one. */
   patchesInjected?(container: Container): boolean;
   check(container: Container, surroundings: Surroundings, options: Values): Problem | undefined;
-}
-
-export interface Finding {
-  rule: string;
-  action: Exclude<Action, 'disabled'>;
-  container: Container;
-  /** What is wrong, and what will follow from it. */
-  message: string;
-  fix: string;
-  /** What the container gets. Set exactly when the action is `patch`. */
-  patch?: { summary: string; changes: Change[] };
-}
-
-export function describeFinding({ rule, message, fix }: Finding): string {
-  return `${rule}: ${message}; ${fix}`;
 }

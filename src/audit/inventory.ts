@@ -1,54 +1,53 @@
-import { judge } from '../admission/judge.js';
-import { reported, type Reported, type Verdict } from '../admission/verdict.js';
-import type { Context } from '../policy/evaluate.js';
-import { valueAt } from '../policy/json.js';
-import type { Controller, Subject } from '../policy/subject.js';
-import { quote } from '../policy/text.js';
+import { valueAt } from '../base/json.js';
+import { quote } from '../base/text.js';
+import { evaluate, findKind, type Context, type Controller, type Workload } from '../policy/index.js';
+import { reported, type ReportedFinding, type WorkloadResult } from '../results/result.js';
 import { expiringInAnnotations } from './expiry.js';
 
 interface Account {
-  verdict: Verdict;
+  result: WorkloadResult;
   /** Whether a rollout restart replaces its Pods. */
   restarts: boolean;
   /** Whether its own template was judged. If not, its Pods stand in for it. */
   hasTemplate: boolean;
   /** The Pods that lack a patch, by rule and container. */
-  unpatched: Map<string, { finding: Reported; summary: string; pods: string[] }>;
+  unpatched: Map<string, { finding: ReportedFinding; summary: string; pods: string[] }>;
 }
 
-const RESTARTABLE = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps'];
-
 /** Gathers a cluster's objects under the workloads that people know them by. Workloads come first, then Pods. */
-export class Ledger {
+export class Inventory {
   private readonly accounts = new Map<string, Account>();
   private readonly replicaSetOwners = new Map<string, Controller>();
 
-  addWorkload(subject: Subject, context: Context): void {
-    const key = keyOf(context.namespace, subject);
-    if (subject.groupKind === 'ReplicaSet.apps' && subject.controller) {
-      this.replicaSetOwners.set(key, subject.controller);
+  addWorkload(workload: Workload, context: Context): void {
+    const key = keyOf(context.namespace, workload);
+    if (workload.groupKind === 'ReplicaSet.apps' && workload.controller) {
+      this.replicaSetOwners.set(key, workload.controller);
       return;
     }
-    const account = this.accountOf(context.namespace, subject);
-    const strategy = valueAt(subject.object, ['spec', 'updateStrategy', 'type']);
-    const isPaused = valueAt(subject.object, ['spec', 'paused']) === true;
+    const account = this.accountOf(context.namespace, workload);
+    const strategy = valueAt(workload.object, ['spec', 'updateStrategy', 'type']);
+    const isPaused = valueAt(workload.object, ['spec', 'paused']) === true;
     // An operator would undo the annotation that a restart sets.
     account.restarts =
-      RESTARTABLE.includes(subject.groupKind) && strategy !== 'OnDelete' && !isPaused && !subject.controller;
-    account.hasTemplate = subject.pod.containers.length > 0;
-    account.verdict.findings.push(...unrepaired(subject, context));
+      findKind(workload.groupKind)?.restartedBy === 'rollout restart' &&
+      strategy !== 'OnDelete' &&
+      !isPaused &&
+      !workload.controller;
+    account.hasTemplate = workload.pod.containers.length > 0;
+    account.result.findings.push(...unrepaired(workload, context));
   }
 
-  addPod(pod: Subject, context: Context): void {
+  addPod(pod: Workload, context: Context): void {
     const { namespace } = context;
     const owner = pod.controller
       ? (this.replicaSetOwners.get(keyOf(namespace, pod.controller)) ?? pod.controller)
       : pod;
     const account = this.accountOf(namespace, owner);
-    if (!account.hasTemplate) account.verdict.findings.push(...unrepaired(pod, context));
+    if (!account.hasTemplate) account.result.findings.push(...unrepaired(pod, context));
     account.hasTemplate = true;
 
-    for (const finding of judge(pod, context).findings) {
+    for (const finding of evaluate(pod, context).findings) {
       if (!finding.patch) continue;
       const key = `${finding.rule}:${finding.container.name}`;
       const entry = account.unpatched.get(key) ?? {
@@ -62,37 +61,37 @@ export class Ledger {
   }
 
   /** `precondition` says what must happen in a namespace before a new Pod gets its patch there. */
-  verdicts(precondition: (namespace: string) => string): Verdict[] {
+  results(precondition: (namespace: string) => string): WorkloadResult[] {
     return [...this.accounts.entries()]
       .sort(([a], [b]) => (a < b ? -1 : 1))
       .map(([, account]) => {
-        const { verdict } = account;
+        const { result } = account;
         const unpatched = [...account.unpatched.values()].map(({ finding, summary, pods }) => ({
           ...finding,
           message: `container ${quote(finding.container)} runs without ${summary} in ${pods.length === 1 ? '1 Pod' : `${pods.length} Pods`}`,
-          fix: precondition(verdict.namespace) + restartCommand(account, pods),
+          fix: precondition(result.namespace) + restartCommand(account, pods),
         }));
-        return { ...verdict, findings: [...verdict.findings, ...unpatched] };
+        return { ...result, findings: [...result.findings, ...unpatched] };
       });
   }
 
   private accountOf(namespace: string, owner: Controller): Account {
     const key = keyOf(namespace, owner);
-    const verdict = { kind: owner.kind, namespace, name: owner.name, findings: [], notices: [] };
-    const account = this.accounts.get(key) ?? { verdict, restarts: false, hasTemplate: false, unpatched: new Map() };
+    const result = { kind: owner.kind, namespace, name: owner.name, findings: [], notices: [] };
+    const account = this.accounts.get(key) ?? { result, restarts: false, hasTemplate: false, unpatched: new Map() };
     this.accounts.set(key, account);
     return account;
   }
 }
 
 /** What `enforce` would refuse or warn of. What it would patch is reported from the Pods that lack it. */
-function unrepaired(subject: Subject, context: Context): Reported[] {
-  const findings = judge(subject, context).findings.filter(({ action }) => action !== 'patch');
-  const expiring = context.policy.allowAnnotations ? expiringInAnnotations(subject, context.today) : [];
+function unrepaired(workload: Workload, context: Context): ReportedFinding[] {
+  const findings = evaluate(workload, context).findings.filter(({ action }) => action !== 'patch');
+  const expiring = context.policy.allowAnnotations ? expiringInAnnotations(workload, context.today) : [];
   return [...findings.map((finding) => reported(finding)), ...expiring];
 }
 
-function restartCommand({ verdict: { kind, namespace, name, findings }, restarts }: Account, pods: string[]): string {
+function restartCommand({ result: { kind, namespace, name, findings }, restarts }: Account, pods: string[]): string {
   if (restarts) return `kubectl rollout restart ${kind.toLowerCase()}/${name} -n ${namespace}`;
   if (kind === 'Rollout') return `kubectl argo rollouts restart ${name} -n ${namespace}`;
   if (kind !== 'Pod') return `one at a time, kubectl delete pod -n ${namespace} ${pods.join(' ')}`;

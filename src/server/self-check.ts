@@ -1,13 +1,21 @@
-import { dayOf } from './dates.js';
-import { always, evaluate, type Evaluation } from './evaluate.js';
-import { Fields } from './json.js';
-import { readPod } from './pod.js';
-import { DEFAULT_POLICY, type Policy } from './settings.js';
+import { dayOf } from '../base/dates.js';
+import {
+  DEFAULT_POLICY,
+  evaluate,
+  readWorkload,
+  type Evaluation,
+  type Policy,
+  type Workload,
+} from '../policy/index.js';
 
 const PROBE = { httpGet: { path: '/healthz', port: 8080 } };
 
 /** A Pod with all three of the mistakes that probeguard is for. */
-const CANARY = { spec: { containers: [{ name: 'canary', livenessProbe: PROBE, readinessProbe: PROBE }] } };
+const CANARY = {
+  apiVersion: 'v1',
+  kind: 'Pod',
+  spec: { containers: [{ name: 'canary', livenessProbe: PROBE, readinessProbe: PROBE }] },
+};
 
 const EXPECTED = 'shared-endpoint deny, missing-startup-probe patch, missing-prestop patch; start 150, grace 35';
 
@@ -23,5 +31,5 @@ export function checkCanary(): void {
 /** Throws unless this policy evaluates. */
 export function evaluateCanary(policy: Policy): Evaluation {
   const context = { policy, mode: 'enforce', namespace: 'default', today: dayOf(new Date()) } as const;
-  return evaluate(readPod(new Fields(CANARY), 'Pod'), context, { mayPatch: always, mayRefuse: always });
+  return evaluate(readWorkload(CANARY) as Workload, context);
 }

@@ -3,13 +3,11 @@ import english from 'zod/v4/locales/en.js';
 // The small build of zod, because the full one takes longer to load than `check` takes to run.
 import * as z from 'zod/mini';
 import { ACTIONS, MODES } from './actions.js';
-import { formatPath, isObject, type Path } from './json.js';
-import { MAX_SECONDS, type Option, type Rule } from './rule.js';
-import { RULE_IDS, RULES } from './rules/index.js';
-import { DEFAULT_POLICY, type Policy } from './settings.js';
-import { printable, withLineFeeds } from './text.js';
-
-export class PolicyError extends Error {}
+import { formatPath, isObject, type Path } from '../../base/json.js';
+import { MAX_SECONDS, type Option, type Rule } from '../rules/rule.js';
+import { RULE_IDS, RULES } from '../rules/index.js';
+import { DEFAULT_POLICY, PolicyError, type Policy } from './policy.js';
+import { printable, withLineFeeds } from '../../base/text.js';
 
 function optionSchema(option: Option): z.ZodMiniType {
   if (option.choices) return z.enum(option.choices);

@@ -1,5 +1,5 @@
+import { Fields, type JsonObject, type Path } from '../../base/json.js';
 import { readIstioProbers } from './istio.js';
-import { Fields, type JsonObject, type Path } from './json.js';
 import { readProbeOf, type Probe } from './probe.js';
 
 export interface Hook {
@@ -86,4 +86,9 @@ function readContainer(container: Fields, isSidecar: boolean): Container {
 
 function readHook(hook: Fields): Hook {
   return { sleepSeconds: hook.object('sleep')?.integer('seconds'), command: hook.object('exec')?.strings('command') };
+}
+
+/** A view that patches can be made in. Probes and hooks are replaced whole, so they can be shared. */
+export function copyOf(pod: Pod): Pod {
+  return { ...pod, containers: pod.containers.map((container) => ({ ...container })) };
 }

@@ -1,10 +1,10 @@
-import { isDay } from './dates.js';
-import type { JsonObject } from './json.js';
-import { RECORD_ANNOTATION } from './record.js';
-import { MAX_SECONDS } from './rule.js';
-import { RULE_IDS, RULES } from './rules/index.js';
-import type { RuleAdjustments } from './settings.js';
-import { printable, quote } from './text.js';
+import { isDay } from '../../base/dates.js';
+import type { JsonObject } from '../../base/json.js';
+import { printable, quote } from '../../base/text.js';
+import { RECORD_ANNOTATION } from '../patch/record.js';
+import { RULE_IDS, RULES } from '../rules/index.js';
+import { MAX_SECONDS } from '../rules/rule.js';
+import type { Policy, RuleAdjustments } from './policy.js';
 
 export const EXEMPT = 'probeguard/exempt';
 export const EXEMPT_REASON = 'probeguard/exempt-reason';
@@ -31,10 +31,10 @@ const SECONDS_ANNOTATIONS = new Map(
   ),
 );
 
-export function readAnnotations(annotations: JsonObject, allowed: boolean, today: string): Annotated {
+export function readAnnotations(annotations: JsonObject, policy: Policy, today: string): Annotated {
   const keys = Object.keys(annotations).filter((key) => key.startsWith('probeguard/') && key !== RECORD_ANNOTATION);
   if (keys.length === 0) return NOTHING;
-  if (!allowed)
+  if (!policy.allowAnnotations)
     return { ...NOTHING, notices: keys.map((key) => ignored(key, 'the policy does not allow annotations')) };
 
   const notices: string[] = [];

@@ -1,4 +1,5 @@
 import parse from 'shell-quote/parse.js';
+import type { Hook } from './pod.js';
 
 const SHELLS = new Set(['sh', 'bash', 'dash', 'ash', 'ksh', 'zsh']);
 const LAUNCHERS = new Set(['env', 'busybox']);
@@ -64,11 +65,16 @@ function isExecOrTrap(command: string): boolean {
 }
 
 /** How long a command starts by sleeping, as in `sleep 30` or `sh -c 'sleep 1m && nginx -s quit'`. */
-export function leadingSleepSeconds(argv: readonly string[]): number | undefined {
+function leadingSleepSeconds(argv: readonly string[]): number | undefined {
   const script = asShellCall(argv)?.script;
   const [program = '', duration = ''] =
     script === undefined ? argv : (plainWords(script.trim().split(/&&|;|\n/, 1)[0] ?? '') ?? []);
   const match = /^(\d{1,9}(?:\.\d{1,9})?)([smh]?)$/.exec(duration);
   if (programName(program) !== 'sleep' || !match) return undefined;
   return Number(match[1]) * (match[2] === 'h' ? 3600 : match[2] === 'm' ? 60 : 1);
+}
+
+/** How long a preStop hook sleeps, where the spec shows it. */
+export function sleepSecondsOf(hook: Hook | undefined): number | undefined {
+  return hook?.command ? leadingSleepSeconds(hook.command) : hook?.sleepSeconds;
 }

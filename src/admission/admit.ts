@@ -1,0 +1,78 @@
+import { matchesAny } from '../base/glob.js';
+import { MalformedError, valueAt, type JsonObject } from '../base/json.js';
+import {
+  ceilingOf,
+  milder,
+  MIRROR_ANNOTATION,
+  operationsToReapply,
+  readWorkload,
+  type Context,
+  type Mode,
+  type Policy,
+  type Workload,
+} from '../policy/index.js';
+import { SKIPPED, type Decision, type Webhook } from './decision.js';
+import { DOCTOR_LABEL, doctorAnswer } from './doctor.js';
+import { mutate } from './mutate.js';
+import type { AdmissionRequest } from './request.js';
+import { validate } from './validate.js';
+
+/** One call from the API server. */
+export interface Call {
+  webhook: Webhook;
+  mode: Mode;
+  request: AdmissionRequest;
+  /** The size of the request's body. */
+  bytes: number;
+}
+
+/** A pure function of the call, the policy and the date. */
+export function admit(call: Call, policy: Policy, today: string): Decision {
+  const { object, dryRun } = call.request;
+  const decision = admitOrSkip(call, policy, today);
+  if (!dryRun || valueAt(object, ['metadata', 'labels', DOCTOR_LABEL]) === undefined) return decision;
+  return { ...decision, warnings: [doctorAnswer(call.webhook, call.mode)] };
+}
+
+function admitOrSkip(call: Call, policy: Policy, today: string): Decision {
+  const { object, operation, subResource, namespace, username } = call.request;
+  if (!object || subResource !== '' || !['CREATE', 'UPDATE'].includes(operation)) return SKIPPED;
+  const workload = readOrError(object);
+  if (workload instanceof MalformedError) return { ...SKIPPED, warnings: [`nothing is checked: ${workload.message}`] };
+  if (!workload || isMirrorPod(workload, username)) return SKIPPED;
+
+  const isWarnOnly = matchesAny(policy.warnOnlyUsers, username);
+  const mode = isWarnOnly ? (milder(ceilingOf(call.mode), 'warn') as Mode) : call.mode;
+  const context = { policy, mode, namespace, today };
+  if (operation === 'UPDATE') return admitUpdate(call, workload, context, isWarnOnly);
+  if (call.webhook === 'validate') return validate(workload, context);
+  // Patching a template would start a rollout, and show as drift in GitOps.
+  return workload.kind === 'Pod' ? mutate(workload, context, call.bytes) : SKIPPED;
+}
+
+function admitUpdate({ webhook, request }: Call, workload: Workload, context: Context, isWarnOnly: boolean): Decision {
+  const old = request.oldObject && readOrError(request.oldObject);
+  // With nothing to compare, no finding can be shown to be new.
+  if (!old || old instanceof MalformedError) return SKIPPED;
+  if (workload.kind !== 'Pod') return webhook === 'validate' ? validate(workload, context, old) : SKIPPED;
+  return webhook === 'mutate' && !workload.controller && !isWarnOnly ? reapply(workload, old) : SKIPPED;
+}
+
+function reapply(workload: Workload, old: Workload): Decision {
+  const operations = operationsToReapply(workload, old);
+  return { ...SKIPPED, outcome: operations.length > 0 ? 'restored' : 'allowed', workload, operations };
+}
+
+function readOrError(object: JsonObject): Workload | MalformedError | undefined {
+  try {
+    return readWorkload(object);
+  } catch (error) {
+    if (error instanceof MalformedError) return error;
+    throw error;
+  }
+}
+
+/** The kubelet runs it from its own file whatever we say. Anyone can set the annotation, so the sender counts too. */
+function isMirrorPod({ annotations }: Workload, username: string): boolean {
+  return username.startsWith('system:node:') && MIRROR_ANNOTATION in annotations;
+}

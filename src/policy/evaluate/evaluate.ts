@@ -1,0 +1,59 @@
+import { formatPath, type JsonObject } from '../../base/json.js';
+import type { Workload } from '../pod/workload.js';
+import { isExempt, readAnnotations, type Annotated } from '../settings/annotations.js';
+import { acceptsPatches, acceptsRefusal } from './ownership.js';
+import { runRules } from './run-rules.js';
+import type { Context, Evaluation, Notice, Permissions } from './types.js';
+
+const EVERYTHING: Permissions = { patch: true, refuse: true };
+
+/**
+ * What the policy makes of a Pod or a workload. The webhook and every command ask here.
+ * `old` is what an update replaces: a mistake that it already has is not refused.
+ */
+export function evaluate(workload: Workload, context: Context, permissions = EVERYTHING, old?: Workload): Evaluation {
+  const { policy, mode, today } = context;
+  const read = (annotations: JsonObject): Annotated => readAnnotations(annotations, policy, today);
+  if (mode === 'disabled') {
+    const nothing = { findings: [], changes: [], recorded: [], blockedPaths: [], notices: [] };
+    return { ...nothing, patched: workload.pod, waiver: read({}) };
+  }
+
+  const annotated = read(workload.pod.annotations);
+  // The old annotations count too: `kubectl rollout undo` replaces them with those of the revision it goes back to.
+  const waivers = workload.kind === 'Pod' ? [] : [workload, ...(old ? [old] : [])].map((one) => read(one.annotations));
+  const mayRefuse = permissions.refuse && acceptsRefusal(workload, old);
+  let refusedBefore: Set<string> | undefined;
+  const outcome = runRules(workload.pod, context, {
+    annotated,
+    mayPatch: permissions.patch && acceptsPatches(workload, policy),
+    lockedPaths: new Set(permissions.lockedPaths?.map(formatPath)),
+    mayRefuse: (rule, container) =>
+      mayRefuse &&
+      !waivers.some((waiver) => isExempt(waiver, rule, container)) &&
+      // Only a refusal needs the old template, so the usual update never evaluates it.
+      !(old && (refusedBefore ??= refusalsOf(old, context)).has(`${rule}:${container}`)),
+  });
+  const notices = [...outcome.notices, ...annotated.notices.map(notice), ...ownNotices(waivers[0])];
+  return { ...outcome, notices, waiver: waivers[1] ?? annotated };
+}
+
+function refusalsOf({ pod }: Workload, context: Context): Set<string> {
+  const annotated = readAnnotations(pod.annotations, context.policy, context.today);
+  const { findings } = runRules(pod, context, { annotated, mayPatch: true, mayRefuse: () => true });
+  const denied = findings.filter(({ action }) => action === 'deny');
+  return new Set(denied.map(({ rule, container }) => `${rule}:${container.name}`));
+}
+
+/** On a workload's own metadata, only an exemption has a meaning. */
+function ownNotices(own: Annotated | undefined): Notice[] {
+  if (!own) return [];
+  const misplaced = Object.keys(own.rules).map(
+    (rule) => `the annotation for ${rule} is ignored: it belongs on the Pod template, not on the workload`,
+  );
+  return [...own.notices, ...misplaced].map(notice);
+}
+
+function notice(message: string): Notice {
+  return { message };
+}

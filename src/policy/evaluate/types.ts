@@ -1,0 +1,61 @@
+import type { Path } from '../../base/json.js';
+import type { Change } from '../patch/fields.js';
+import type { Container, Pod } from '../pod/pod.js';
+import type { Action, Mode } from '../settings/actions.js';
+import type { Annotated } from '../settings/annotations.js';
+import type { Policy } from '../settings/policy.js';
+
+/** Everything beside the object that an evaluation depends on. */
+export interface Context {
+  policy: Policy;
+  mode: Mode;
+  namespace: string;
+  /** YYYY-MM-DD, in UTC. */
+  today: string;
+}
+
+/** What the caller is able to do. The policy and the object's owners can only narrow it. */
+export interface Permissions {
+  patch: boolean;
+  refuse: boolean;
+  /** Fields that it cannot change. A patch that needs one is left out whole. */
+  lockedPaths?: readonly Path[];
+}
+
+export interface Finding {
+  rule: string;
+  action: Exclude<Action, 'disabled'>;
+  container: Container;
+  /** The field that a report points at, from the root of the object. */
+  path: Path;
+  /** What is wrong, and what will follow from it. */
+  message: string;
+  fix: string;
+  /** What the container gets. Set exactly when the action is `patch`. */
+  patch?: { summary: string; changes: Change[] };
+}
+
+/** What is worth knowing and breaks no rule, such as an annotation with a bad value. */
+export interface Notice {
+  message: string;
+  path?: Path;
+}
+
+export interface Evaluation {
+  findings: Finding[];
+  notices: Notice[];
+  /** All that the patches change, in order. Injected containers have changes without a finding. */
+  changes: Change[];
+  /** What an earlier pass changed, as far as the spec bears it out. */
+  recorded: Change[];
+  /** The locked fields that kept a patch out. */
+  blockedPaths: Path[];
+  /** The Pod with the changes made. */
+  patched: Pod;
+  /** The exemption that a refusal's way past has to keep. */
+  waiver: Pick<Annotated, 'exempt' | 'isVoided'>;
+}
+
+export function describeFinding({ rule, message, fix }: Finding): string {
+  return `${rule}: ${message}; ${fix}`;
+}

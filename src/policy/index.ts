@@ -1,0 +1,30 @@
+// The one door into the policy: `readWorkload` reads an object, and `evaluate` judges it. Lint forbids any other import.
+import type { Policy } from './settings/policy.js';
+
+export { evaluate } from './evaluate/evaluate.js';
+export { describeFinding } from './evaluate/types.js';
+export type { Context, Evaluation, Finding, Notice, Permissions } from './evaluate/types.js';
+
+export { patchableTargets, pathOf, type Change } from './patch/fields.js';
+export { applyOperations, operationsFor, setRecord, type Operation } from './patch/json-patch.js';
+export { operationsToReapply } from './patch/reapply.js';
+export { asWritten, MAX_ANNOTATIONS_BYTES, readRecord, RECORD_ANNOTATION, writeRecord } from './patch/record.js';
+
+export { describeEndpoint, sharedEndpoint, unresolvedPortName } from './pod/endpoint.js';
+export { findKind, groupKindOf, WORKLOAD_KINDS, type WorkloadKind } from './pod/kinds.js';
+export type { Container, Pod } from './pod/pod.js';
+export { allowanceOf, PROBE_FIELDS, windowOf, type Probe } from './pod/probe.js';
+export { asShellCall, sleepSecondsOf } from './pod/shell.js';
+export { MIRROR_ANNOTATION, readWorkload, type Controller, type Workload } from './pod/workload.js';
+
+export { RULES } from './rules/index.js';
+export { MAX_SECONDS } from './rules/rule.js';
+
+export { ceilingOf, compareActions, isMode, milder, MODE_LABEL, MODES, type Mode } from './settings/actions.js';
+export { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL } from './settings/annotations.js';
+export { DEFAULT_POLICY, PolicyError, type Policy } from './settings/policy.js';
+
+/** Reads the text of a policy file, or throws a PolicyError. Most runs have none, and need not build its schema. */
+export async function readPolicy(text: string): Promise<Policy> {
+  return (await import('./settings/schema.js')).parsePolicy(text);
+}

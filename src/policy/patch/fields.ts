@@ -1,0 +1,90 @@
+import { Fields, type JsonObject, type Path } from '../../base/json.js';
+import type { Container, Pod } from '../pod/pod.js';
+import { readProbe } from '../pod/probe.js';
+
+/** Null stands for a field that is not set. */
+export type Value = number | JsonObject | null;
+
+/** How one field is read from, and written to, the view of a Pod or a container. */
+interface Access<View> {
+  /** In the form that the record holds. */
+  read(view: View): Value;
+  write(view: View, value: Value): void;
+}
+
+const CONTAINER_FIELDS = {
+  'livenessProbe.failureThreshold': probeNumber('livenessProbe', 'failureThreshold'),
+  'livenessProbe.terminationGracePeriodSeconds': probeNumber('livenessProbe', 'terminationGracePeriodSeconds'),
+  startupProbe: {
+    // Only its timing: annotations end up in logs, a handler can hold a secret, and Istio rewrites it after us.
+    read: ({ startupProbe: probe }) =>
+      probe ? { periodSeconds: probe.periodSeconds, failureThreshold: probe.failureThreshold } : null,
+    write: (container, value) => {
+      container.startupProbe = value === null ? undefined : readProbe(new Fields(value as JsonObject));
+    },
+  },
+  'startupProbe.terminationGracePeriodSeconds': probeNumber('startupProbe', 'terminationGracePeriodSeconds'),
+  'lifecycle.preStop': {
+    read: ({ preStop }) => (preStop ? { sleep: { seconds: preStop.sleepSeconds } } : null),
+    write: (container, value) => {
+      const hook = value as { sleep: { seconds: number } } | null;
+      container.preStop = hook ? { sleepSeconds: hook.sleep.seconds } : undefined;
+    },
+  },
+} satisfies Record<string, Access<Container>>;
+
+const POD_FIELDS = {
+  terminationGracePeriodSeconds: {
+    read: (pod) => pod.gracePeriodSeconds,
+    write: (pod, value) => {
+      pod.gracePeriodSeconds = value as number;
+    },
+  },
+} satisfies Record<string, Access<Pod>>;
+
+/** Every field that probeguard ever sets. */
+export type Target =
+  | { container: Container; field: keyof typeof CONTAINER_FIELDS }
+  | { container?: undefined; field: keyof typeof POD_FIELDS };
+
+export type Edit = Target & { old: number | null; new: number | JsonObject };
+export type Change = Edit & { rule: string };
+
+/** Undefined unless probeguard sets a field of this name there. */
+export function targetOf(container: Container | undefined, field: string): Target | undefined {
+  return Object.hasOwn(container ? CONTAINER_FIELDS : POD_FIELDS, field) ? ({ container, field } as Target) : undefined;
+}
+
+/** Every place in a Pod that a patch could touch. */
+export function patchableTargets({ containers }: Pod): Target[] {
+  return [undefined, ...containers].flatMap((container) =>
+    Object.keys(container ? CONTAINER_FIELDS : POD_FIELDS).map((field) => ({ container, field }) as Target),
+  );
+}
+
+/** From the root of the object. */
+export function pathOf({ container, field }: Target, pod: Pod): Path {
+  return container ? [...container.path, ...field.split('.')] : [...pod.path, 'spec', field];
+}
+
+export function readField(target: Target, pod: Pod): Value {
+  return target.container ? CONTAINER_FIELDS[target.field].read(target.container) : POD_FIELDS[target.field].read(pod);
+}
+
+/** Changes the view, so that later rules judge the result. The object behind the view stays as it is. */
+export function writeField(target: Target, pod: Pod, value: Value): void {
+  if (target.container) CONTAINER_FIELDS[target.field].write(target.container, value);
+  else POD_FIELDS[target.field].write(pod, value);
+}
+
+function probeNumber(
+  probe: 'livenessProbe' | 'startupProbe',
+  key: 'failureThreshold' | 'terminationGracePeriodSeconds',
+): Access<Container> {
+  return {
+    read: (container) => container[probe]?.[key] ?? null,
+    write: (container, value) => {
+      container[probe] &&= { ...container[probe], [key]: value ?? undefined };
+    },
+  };
+}

@@ -1,0 +1,23 @@
+import { valueAt } from '../../base/json.js';
+import type { Workload } from '../pod/workload.js';
+import { pathOf, readField, targetOf } from './fields.js';
+import { setField, setRecord, type Operation } from './json-patch.js';
+import { readRecord, RECORD_ANNOTATION } from './record.js';
+
+/**
+ * Applying a Pod's file again asks for the original values, and the fields that we patched are immutable. So they are
+ * put back. Any other value is a real edit, and gets the API server's own error.
+ */
+export function operationsToReapply(incoming: Workload, old: Workload): Operation[] {
+  const containers = new Map(incoming.pod.containers.map((container) => [container.name, container]));
+  const operations = readRecord(old.pod).flatMap((change) => {
+    const target = targetOf(change.container && containers.get(change.container.name), change.field);
+    if (!target || readField(target, incoming.pod) !== change.old) return [];
+    const stored = valueAt(old.object, pathOf(change, old.pod));
+    return stored === undefined ? [] : [setField(incoming.object, pathOf(target, incoming.pod), stored)];
+  });
+  // `kubectl replace` drops the record too, and the next apply needs it.
+  const record = old.pod.annotations[RECORD_ANNOTATION];
+  const needsRecord = operations.length > 0 && incoming.pod.annotations[RECORD_ANNOTATION] !== record;
+  return needsRecord ? [...operations, setRecord(incoming.object, record)] : operations;
+}

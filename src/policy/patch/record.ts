@@ -1,0 +1,77 @@
+import { isObject, parseOrUndefined, valueAt, type JsonObject } from '../../base/json.js';
+import { copyOf, type Pod } from '../pod/pod.js';
+import { readField, targetOf, writeField, type Change, type Value } from './fields.js';
+
+export const RECORD_ANNOTATION = 'probeguard/patched';
+
+/** The API server's limit for all of an object's annotations together. */
+export const MAX_ANNOTATIONS_BYTES = 256 * 1024;
+
+interface StoredChange {
+  rule: string;
+  container?: string;
+  field: string;
+  old: number | null;
+  new: number | JsonObject;
+}
+
+/** What the record says of this Pod's containers, true or not. */
+export function readClaims(pod: Pod): Change[] {
+  const text = pod.annotations[RECORD_ANNOTATION];
+  const stored = typeof text === 'string' && text.length <= MAX_ANNOTATIONS_BYTES && parseOrUndefined(text);
+  if (!Array.isArray(stored)) return [];
+  const containers = new Map(pod.containers.map((container) => [container.name, container]));
+  return stored.filter(isStoredChange).flatMap(({ rule, container: name, field, old, new: value }) => {
+    const container = name === undefined ? undefined : containers.get(name);
+    const target = container || name === undefined ? targetOf(container, field) : undefined;
+    return target ? [{ rule, ...target, old, new: value }] : [];
+  });
+}
+
+/** The recorded changes that the spec really shows. Users copy the annotation around, so the rest is ignored. */
+export function readRecord(pod: Pod, claims = readClaims(pod)): Change[] {
+  const shown = claims.filter((claim) => isSame(readField(claim, pod), claim.new));
+  const longestSleep = longestSleepIn(shown);
+  // A raised grace period is ours only together with the sleep that it pays for.
+  return shown.filter(
+    ({ container, old }) => container ?? (longestSleep > 0 && old === pod.gracePeriodSeconds - longestSleep),
+  );
+}
+
+/** The annotation's text, for changes that `patched` shows. A field that changed twice keeps its first old value. */
+export function writeRecord(changes: readonly Change[], patched: Pod): string {
+  const byField = new Map<string, object & Pick<StoredChange, 'old'>>();
+  for (const change of changes) {
+    const { rule, container, field } = change;
+    const key = `${field} ${container?.name ?? ''}`;
+    const old = byField.get(key)?.old ?? change.old;
+    const entry = { rule, container: container?.name, field, old, new: readField(change, patched) };
+    byField.set(key, entry);
+  }
+  return JSON.stringify([...byField.values()]);
+}
+
+/** The Pod without the changes that its record names. */
+export function asWritten(patched: Pod): Pod {
+  const pod = copyOf(patched);
+  for (const change of readRecord(pod).reverse()) writeField(change, pod, change.old);
+  return pod;
+}
+
+export function longestSleepIn(changes: readonly Change[]): number {
+  return changes.reduce(
+    (longest, change) => Math.max(longest, Number(valueAt(change.new, ['sleep', 'seconds'])) || 0),
+    0,
+  );
+}
+
+function isStoredChange(entry: unknown): entry is StoredChange {
+  if (!isObject(entry) || typeof entry.rule !== 'string' || typeof entry.field !== 'string') return false;
+  // A number is only ever raised, and a probe or a hook only ever added.
+  return typeof entry.new === 'number' ? typeof entry.old === 'number' : entry.old === null && isObject(entry.new);
+}
+
+function isSame(actual: Value | undefined, recorded: unknown): boolean {
+  if (!isObject(actual)) return typeof actual === 'number' && actual === recorded;
+  return Object.entries(actual).every(([key, child]) => isSame(child as Value, valueAt(recorded, [key])));
+}

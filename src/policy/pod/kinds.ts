@@ -1,0 +1,71 @@
+import { valueAt, type JsonObject } from '../../base/json.js';
+
+/** A kind of object that makes lasting Pods from `spec.template`. */
+export interface WorkloadKind {
+  kind: string;
+  /** As `Kind.group`, the form that `patchOwners` and kubectl take. The core group has no suffix. */
+  groupKind: string;
+  group: string;
+  version: string;
+  resource: string;
+  /** Whether a cluster may lack it. */
+  isOptional: boolean;
+  /** The kubectl command that replaces its Pods, if there is one. */
+  restartedBy?: 'rollout restart' | 'argo rollouts restart';
+  /** Whether its status shows trouble. An update may then be the rollback that ends an outage. */
+  isFailing(object: JsonObject): boolean;
+}
+
+type Traits = Partial<Pick<WorkloadKind, 'restartedBy' | 'isFailing'>>;
+
+/** The one list of them. The chart's copy is generated from it. */
+export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
+  define('Deployment', 'apps/v1', { restartedBy: 'rollout restart', isFailing: counts('unavailableReplicas') }),
+  define('StatefulSet', 'apps/v1', { restartedBy: 'rollout restart' }),
+  define('DaemonSet', 'apps/v1', { restartedBy: 'rollout restart', isFailing: counts('numberUnavailable') }),
+  define('ReplicaSet', 'apps/v1'),
+  define('ReplicationController', 'v1'),
+  define('Rollout', 'argoproj.io/v1alpha1', { restartedBy: 'argo rollouts restart' }),
+];
+
+const BY_GROUP_KIND = new Map(WORKLOAD_KINDS.map((kind) => [kind.groupKind, kind]));
+
+export function findKind(groupKind: string): WorkloadKind | undefined {
+  return BY_GROUP_KIND.get(groupKind);
+}
+
+export function groupKindOf(apiVersion: string, kind: string): string {
+  const slash = apiVersion.indexOf('/');
+  return slash < 0 ? kind : `${kind}.${apiVersion.slice(0, slash)}`;
+}
+
+function define(kind: string, apiVersion: string, traits: Traits = {}): WorkloadKind {
+  const [version = '', group = ''] = apiVersion.split('/').reverse();
+  return {
+    kind,
+    groupKind: groupKindOf(apiVersion, kind),
+    group,
+    version,
+    resource: `${kind.toLowerCase()}s`,
+    isOptional: group.includes('.'),
+    isFailing: lacksReplicas,
+    ...traits,
+  };
+}
+
+function counts(statusField: string): WorkloadKind['isFailing'] {
+  return (object) => (numberAt(object, 'status', statusField) ?? 0) > 0;
+}
+
+/** For kinds that count only what is available. `status.replicas` leaves out Pods that could not be created. */
+function lacksReplicas(object: JsonObject): boolean {
+  const status = (field: string): number | undefined => numberAt(object, 'status', field);
+  const isObserved = valueAt(object, ['status', 'observedGeneration']) !== undefined;
+  const wanted = Math.max(status('replicas') ?? 0, (isObserved && numberAt(object, 'spec', 'replicas')) || 0);
+  return (status('availableReplicas') ?? status('readyReplicas') ?? 0) < wanted;
+}
+
+function numberAt(object: JsonObject, section: string, field: string): number | undefined {
+  const value = valueAt(object, [section, field]);
+  return typeof value === 'number' ? value : undefined;
+}
