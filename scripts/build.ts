@@ -1,38 +1,27 @@
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
-import manifest from '../package.json' with { type: 'json' };
 
-/** What `check` needs goes into one CommonJS file, which Node starts quickest. */
-const INLINED = ['commander', 'fast-json-patch', 'picocolors', 'shell-quote', 'yaml', 'zod'];
-
-/** Bundled on its own and loaded on demand. That drops the generated API classes, and 40 MiB of memory with them. */
-const KUBERNETES_CLIENT = '@kubernetes/client-node/dist/config.js';
-
-const common = {
+rmSync('dist', { recursive: true, force: true });
+const { metafile } = await build({
+  entryPoints: { probeguard: 'src/cli/main.ts', online: 'src/cli/online.ts' },
+  external: ['#online'],
   outdir: 'dist',
   outExtension: { '.js': '.cjs' },
   bundle: true,
   platform: 'node',
   target: 'node20.19',
+  supported: { 'dynamic-import': false },
+  metafile: true,
   logLevel: 'warning',
-} as const;
-
-rmSync('dist', { recursive: true, force: true });
-await build({
-  ...common,
-  entryPoints: { 'kubernetes-client': KUBERNETES_CLIENT },
-  // A library of the Kubernetes client loads Node's own `punycode`, which prints a deprecation warning.
-  alias: { punycode: 'punycode/punycode.js' },
-});
-await build({
-  ...common,
-  entryPoints: { probeguard: 'src/cli/main.ts' },
-  external: [
-    './kubernetes-client.cjs',
-    ...Object.keys(manifest.dependencies).filter((name) => !INLINED.includes(name)),
-  ],
-  // yaml's default build is ES modules, of which the unused parts can be dropped.
-  alias: { [KUBERNETES_CLIENT]: './kubernetes-client.cjs', yaml: './node_modules/yaml/browser/index.js' },
-  banner: { js: '#!/usr/bin/env node' },
 });
 chmodSync('dist/probeguard.cjs', 0o755);
+
+const packages = new Set(
+  Object.keys(metafile.inputs).flatMap((file) => /.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []),
+);
+const licenses = [...packages].sort().flatMap((folder) =>
+  readdirSync(folder)
+    .filter((name) => /^(licen[cs]e|notice)/i.test(name))
+    .map((name) => `${folder.replace(/.*node_modules\//, '')}\n\n${readFileSync(`${folder}/${name}`, 'utf8')}`),
+);
+writeFileSync('dist/THIRD-PARTY-LICENSES', licenses.join('\n\n'));

@@ -1,6 +1,7 @@
 import { MalformedError, valueAt, type JsonObject } from '../base/json.js';
-import { hasStatus, type KubeApi } from '../cluster/api.js';
-import { listAll } from '../cluster/list.js';
+import type { KubeApi } from '../cluster/api.js';
+import { hasStatus } from '../cluster/errors.js';
+import { isServed, listAll, pathTo, PODS } from '../cluster/list.js';
 import { isMode, MIRROR_ANNOTATION, MODE_LABEL, readWorkload, WORKLOAD_KINDS, type Mode } from '../policy/index.js';
 import type { WorkloadResult } from '../results/result.js';
 import { expiringInPolicy } from './expiry.js';
@@ -24,7 +25,7 @@ export interface Audit {
 }
 
 /** Pods come last, when their owners are known. */
-const COLLECTIONS = [...WORKLOAD_KINDS, { group: '', version: 'v1', resource: 'pods', isOptional: false }];
+const COLLECTIONS = [...WORKLOAD_KINDS, { ...PODS, isOptional: false }];
 
 /** Judges all that runs as `enforce` would, whatever the mode is today. It only reads. */
 export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit> {
@@ -48,10 +49,10 @@ export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit>
     else if (workload.kind === 'Pod') inventory.addPod(workload, context);
     else inventory.addWorkload(workload, context);
   };
-  for (const { group: name, version, resource, isOptional } of COLLECTIONS) {
-    const group = name ? `/apis/${name}/${version}` : `/api/${version}`;
-    if (isOptional && !(await isServed(api, group))) continue;
-    const path = `${group}${options.namespace ? `/namespaces/${options.namespace}` : ''}/${resource}`;
+  for (const collection of COLLECTIONS) {
+    if (collection.isOptional && !(await isServed(api, collection))) continue;
+    const { resource } = collection;
+    const path = pathTo(collection, options.namespace);
     await addEach(listAll(api, path), add, gaps, (count) => options.onProgress(resource, count)).catch(tolerate);
   }
 
@@ -87,17 +88,6 @@ async function readModeLabels(api: KubeApi, only: string | undefined, modes: Map
   for await (const namespace of namespaces) {
     const mode = valueAt(namespace, ['metadata', 'labels', MODE_LABEL]);
     if (isMode(mode)) modes.set(valueAt(namespace, ['metadata', 'name']) as string, mode);
-  }
-}
-
-/** Asked of discovery, which everyone may read: listing a kind that does not exist can be forbidden too. */
-async function isServed(api: KubeApi, group: string): Promise<boolean> {
-  try {
-    const { resources } = await api.get<{ resources: { name: string }[] }>(group);
-    return resources.some(({ name }) => name === 'rollouts');
-  } catch (error) {
-    if (hasStatus(error, 404)) return false;
-    throw error;
   }
 }
 

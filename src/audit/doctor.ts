@@ -2,7 +2,8 @@ import type { V1EndpointSlice } from '@kubernetes/client-node';
 import { WEBHOOKS } from '../admission/decision.js';
 import { DOCTOR_LABEL, doctorAnswer } from '../admission/doctor.js';
 import { valueAt } from '../base/json.js';
-import { ClusterError, hasStatus, type KubeApi } from '../cluster/api.js';
+import type { KubeApi } from '../cluster/api.js';
+import { ClusterError, hasStatus } from '../cluster/errors.js';
 import { MODES, type Mode } from '../policy/index.js';
 import { findInstallation, type Installation } from './installation.js';
 
@@ -94,7 +95,10 @@ async function causeInInstallation(api: KubeApi, { name, namespace, entries }: I
 /** The API server's proxy takes the same network path as a review, but checks no certificate. */
 async function reachesReplica(api: KubeApi, namespace: string, name: string): Promise<boolean> {
   try {
-    await api.get(`/api/v1/namespaces/${namespace}/services/https:${name}:https/proxy/`, 5000);
+    await api.get(`/api/v1/namespaces/${namespace}/services/https:${name}:https/proxy/`, {
+      timeoutMs: 5000,
+      noRetry: true,
+    });
     return true;
   } catch (error) {
     // A replica has no such route, and its 404 is no Status object.

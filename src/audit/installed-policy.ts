@@ -1,5 +1,6 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
-import { hasStatus, type KubeApi } from '../cluster/api.js';
+import type { KubeApi } from '../cluster/api.js';
+import { hasStatus } from '../cluster/errors.js';
 import { DEFAULT_POLICY, PolicyError, readPolicy, type Policy } from '../policy/index.js';
 import { findInstallation } from './installation.js';
 

@@ -1,12 +1,23 @@
 const PLAIN = /^[ -~]*$/;
 const UNPRINTABLE = /[\p{C}\p{Zl}\p{Zp}]/gu;
+/** The first character of what a CI runner would obey: `::error::` at the start of a line, `##[error]` anywhere. */
+const LOG_COMMAND = /(?<=^ {0,99}):(?=:[a-z])|#(?=#[a-z]{0,20}\[)/gi;
 const NAMED_ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
 /** Users' text as one short line: the API server drops a warning that holds a control character. */
 export function printable(text: string, maxLength = 100): string {
   const shown = text.length > maxLength ? `${text.slice(0, maxLength)}...` : text;
-  if (PLAIN.test(shown)) return shown;
-  return shown.replace(UNPRINTABLE, (char) => NAMED_ESCAPES[char] ?? `\\u{${(char.codePointAt(0) ?? 0).toString(16)}}`);
+  if (PLAIN.test(shown) && !shown.includes('##') && !shown.includes('::')) return shown;
+  return shown.replace(UNPRINTABLE, escaped).replace(LOG_COMMAND, escaped);
+}
+
+function escaped(char: string): string {
+  return NAMED_ESCAPES[char] ?? `\\u{${(char.codePointAt(0) ?? 0).toString(16)}}`;
+}
+
+/** Users' text as one word of a command that is printed to be pasted into a shell. */
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${printable(text, Infinity).replaceAll("'", `'\\''`)}'`;
 }
 
 export function quote(text: string): string {

@@ -1,7 +1,8 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { ClusterError } from '../cluster/api.js';
-import { connectWithFiles, type Connection } from '../cluster/kubeconfig.js';
+import { connectInCluster, connectWithFiles, type Connection } from '../cluster/connect.js';
+import { ClusterError } from '../cluster/errors.js';
 import { UsageError } from './usage-error.js';
 
 export interface ClusterFlags {
@@ -15,16 +16,18 @@ export async function withCluster(
   flags: ClusterFlags,
   use: (connection: Connection) => Promise<number>,
 ): Promise<number> {
-  const listed = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
-  const files = flags.kubeconfig
-    ? [flags.kubeconfig]
-    : listed.length > 0
-      ? listed
-      : [join(homedir(), '.kube', 'config')];
   try {
-    const connection = connectWithFiles(files, flags.context);
+    const connection = connect(flags, process.env);
     return await use({ ...connection, namespace: flags.namespace ?? connection.namespace });
   } catch (error) {
     throw error instanceof ClusterError ? new UsageError(error.message) : error;
   }
+}
+
+function connect({ kubeconfig, context }: ClusterFlags, env: NodeJS.ProcessEnv): Connection {
+  const named = kubeconfig ? [kubeconfig] : (env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
+  if (named.length > 0) return connectWithFiles(named, context, env);
+  const usual = join(homedir(), '.kube', 'config');
+  const isInPod = env.KUBERNETES_SERVICE_HOST !== undefined && context === undefined && !existsSync(usual);
+  return isInPod ? connectInCluster() : connectWithFiles([usual], context, env);
 }

@@ -1,7 +1,8 @@
+#!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { printable } from '../base/text.js';
 import { createProgram } from './program.js';
-import { UsageError } from './usage-error.js';
+import { isUsageError } from './usage-error.js';
 
 // A reader such as `head` may leave early. That is no fault, and the exit code should still be the verdict.
 for (const stream of [process.stdout, process.stderr]) {
@@ -16,7 +17,7 @@ createProgram()
   .parseAsync()
   .catch((error: unknown) => {
     // Exit code 1 means a finding, so no failure may use it. Commander has printed its own message.
-    if (error instanceof UsageError) console.error(`probeguard: ${printable(error.message, 4000)}`);
+    if (isUsageError(error)) console.error(`probeguard: ${printable(error.message, 4000)}`);
     else if (!(error instanceof CommanderError)) console.error(error);
     process.exit(error instanceof CommanderError && error.exitCode === 0 ? 0 : 2);
   });

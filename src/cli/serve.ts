@@ -46,9 +46,9 @@ async function selfManaged(flags: ServeFlags): Promise<CertificateSource> {
     throw new UsageError('give --cert-dir, or --secret, --service and --namespace');
   if (!process.env.KUBERNETES_SERVICE_HOST) throw new UsageError('--secret works only inside a Pod; use --cert-dir');
   // The other sources never talk to the API server, and are spared its client.
-  const { connectInCluster } = await import('../cluster/kubeconfig.js');
+  const { connectInCluster } = await import('../cluster/connect.js');
   const { CertificateStore } = await import('../cluster/certificate-store.js');
   const { SelfManagedSource } = await import('../tls/self-managed.js');
-  const store = new CertificateStore(connectInCluster(), { namespace, secret, configuration });
+  const store = new CertificateStore(connectInCluster().api, { namespace, secret, configuration });
   return new SelfManagedSource(store, `${service}.${namespace}.svc`, flags.certLifetimeSeconds * 1000);
 }

@@ -1,93 +1,145 @@
-import http, { type IncomingMessage } from 'node:http';
-import https, { type RequestOptions } from 'node:https';
-import { text } from 'node:stream/consumers';
-import type { KubeConfig } from '@kubernetes/client-node';
-import { parseOrUndefined, valueAt } from '../base/json.js';
-
-export interface Answer {
-  body: unknown;
-  warnings: string[];
-}
-
-/** The cluster cannot be reached, or refused a request. */
-export class ClusterError extends Error {
-  constructor(
-    message: string,
-    /** The HTTP status, if there was an answer. */
-    readonly status?: number,
-    readonly answer: Answer = { body: undefined, warnings: [] },
-  ) {
-    super(message);
-  }
-}
-
-export function hasStatus(error: unknown, ...statuses: number[]): error is ClusterError {
-  return error instanceof ClusterError && statuses.includes(error.status ?? 0);
-}
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Watch } from '@kubernetes/client-node';
+import fetch, { type RequestInit } from 'node-fetch';
+import { parseOrUndefined, valueAt, type JsonObject } from '../base/json.js';
+import type { Credentials } from './credentials.js';
+import { ClusterError, type Answer } from './errors.js';
 
 export interface ApiCall {
-  method: 'GET' | 'POST' | 'PUT' | 'PATCH';
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: string;
-  /** For PATCH, a JSON Patch. */
   body?: unknown;
+  /** What the body of a PATCH is. */
+  patchType?: 'json' | 'merge' | 'strategic-merge';
   timeoutMs?: number;
+  /** For a caller that has its own loop, or wants the first answer. */
+  noRetry?: boolean;
+}
+
+export type WatchListener = (type: string, object: JsonObject) => void;
+
+interface Reply {
+  status: number;
+  text: string;
+  warnings: string[];
+  retryAfterMs: number;
 }
 
 const DEFAULT_TIMEOUT_MS = 60_000;
+const MAX_RETRIES = 4;
+const FIRST_BACKOFF_MS = 200;
+const MAX_RETRY_AFTER_MS = 60_000;
 
 /**
- * The API as plain JSON, with the address and credentials of a KubeConfig. The client's typed classes are of no use
- * here: their serializer drops fields that it does not know, and they hide warnings.
+ * The API as plain JSON, through the client's fetch options. Its typed classes are of no use here: their serializer
+ * drops fields that it does not know, and they hide warnings.
  */
 export class KubeApi {
   readonly server: string;
 
-  constructor(private readonly config: KubeConfig) {
-    const cluster = config.getCurrentCluster();
-    if (!cluster) throw new ClusterError(`the context "${config.currentContext}" names no known cluster`);
-    this.server = cluster.server.replace(/\/$/, '');
+  constructor(private readonly config: Credentials) {
+    this.server = config.getCurrentCluster()?.server ?? '';
   }
 
-  async get<Body>(path: string, timeoutMs?: number): Promise<Body> {
-    return (await this.send({ method: 'GET', path, timeoutMs })).body as Body;
+  async get<Body>(path: string, options: Pick<ApiCall, 'timeoutMs' | 'noRetry'> = {}): Promise<Body> {
+    return (await this.send({ method: 'GET', path, ...options })).body as Body;
+  }
+
+  /** For what is not JSON, such as a container's log. */
+  async getText(path: string): Promise<string> {
+    const reply = await this.exchange({ method: 'GET', path });
+    if (reply.status >= 300) throw this.failure(reply);
+    return reply.text;
   }
 
   async send(call: ApiCall): Promise<Answer> {
-    const { response, content } = await this.exchange(call).catch((error: unknown) => {
-      const { name, message, code } = error as NodeJS.ErrnoException;
-      const cause = name === 'AbortError' ? 'no answer in time' : message || code;
-      throw new ClusterError(`cannot reach the API server at ${this.server}: ${cause ?? name}`);
-    });
-    const status = response.statusCode ?? 0;
-    const body = parseOrUndefined(content);
-    const warnings = (response.headersDistinct.warning ?? []).map(warningText);
-    if (status < 300 && body !== undefined) return { body, warnings };
-    // For a missing permission, the API server's message names the user, the verb and the resource.
-    const message = valueAt(body, ['message']);
-    throw new ClusterError(typeof message === 'string' ? message : `HTTP ${status} from ${this.server}`, status, {
-      body,
-      warnings,
+    const reply = await this.exchange(call);
+    const body = reply.status < 300 ? parseOrUndefined(reply.text) : undefined;
+    if (body === undefined) throw this.failure(reply);
+    return { body, warnings: reply.warnings };
+  }
+
+  /** One watch, until the server ends it or `signal` aborts. It rejects with what ended it, such as a 410. */
+  watch(path: string, query: Record<string, string>, listener: WatchListener, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const ended = new AbortController();
+      const end = (error?: Error | null): void => {
+        ended.abort();
+        if (error) reject(error);
+        else resolve();
+      };
+      const onEvent = (type: string, object: JsonObject): void => {
+        // The client would swallow what a listener throws.
+        try {
+          if (type === 'ERROR') throw new ClusterError(String(object.message), Number(object.code));
+          if (!ended.signal.aborted) listener(type, object);
+        } catch (error) {
+          end(error as Error);
+        }
+      };
+      const onDone = (error: unknown): void => end(error ? this.unreachable(error) : null);
+      if (signal.aborted) end();
+      signal.addEventListener('abort', () => end(), { signal: ended.signal });
+      new Watch(this.config).watch(path, query, onEvent, onDone).then((request) => {
+        if (ended.signal.aborted) request.abort();
+        ended.signal.addEventListener('abort', () => request.abort());
+      }, onDone);
     });
   }
 
-  private async exchange(call: ApiCall): Promise<{ response: IncomingMessage; content: string }> {
-    const contentType = call.method === 'PATCH' ? 'application/json-patch+json' : 'application/json';
-    const options: RequestOptions = {
-      method: call.method,
-      headers: { accept: 'application/json', 'content-type': contentType, 'user-agent': 'probeguard' },
-      signal: AbortSignal.timeout(call.timeoutMs ?? DEFAULT_TIMEOUT_MS),
-    };
-    await this.config.applyToHTTPSOptions(options);
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const request = (this.server.startsWith('http:') ? http : https).request(
-        this.server + call.path,
-        options,
-        resolve,
-      );
-      request.on('error', reject).end(call.body === undefined ? undefined : JSON.stringify(call.body));
-    });
-    return { response, content: await text(response) };
+  private async exchange(call: ApiCall): Promise<Reply> {
+    for (let retries = 0; ; retries++) {
+      const mayRetry = !call.noRetry && retries < MAX_RETRIES;
+      const reply = await this.attempt(call).catch((error: unknown) => {
+        // The server may close a kept connection just as a request is written to it.
+        if (mayRetry && call.method === 'GET' && valueAt(error, ['code']) === 'ECONNRESET') return undefined;
+        throw this.unreachable(error);
+      });
+      const hasNewToken = reply?.status === 401 && retries === 0 && this.config.forgetToken();
+      if (reply && !hasNewToken && !(mayRetry && isWorthRetrying(call, reply))) return reply;
+      await sleep(Math.max(reply?.retryAfterMs ?? 0, FIRST_BACKOFF_MS * 2 ** retries));
+    }
   }
+
+  private async attempt({ method, path, body, patchType, timeoutMs = DEFAULT_TIMEOUT_MS }: ApiCall): Promise<Reply> {
+    const contentType = patchType ? `application/${patchType}-patch+json` : 'application/json';
+    const headers = { accept: 'application/json, */*', 'content-type': contentType };
+    const response = await fetch(this.server + path, {
+      ...(await this.config.applyToFetchOptions({ method, headers })),
+      body: body === undefined ? undefined : JSON.stringify(body),
+      redirect: 'manual',
+      signal: AbortSignal.timeout(timeoutMs) as RequestInit['signal'],
+    });
+    const retryAfter = response.headers.get('retry-after') ?? '';
+    return {
+      status: response.status,
+      text: await response.text(),
+      warnings: (response.headers.raw().warning ?? []).map(warningText),
+      retryAfterMs: (/^\d*$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now()) || 0,
+    };
+  }
+
+  /** For a missing permission, the API server's message names the user, the verb and the resource. */
+  private failure({ status, text, warnings }: Reply): ClusterError {
+    const body = parseOrUndefined(text);
+    const message = valueAt(body, ['message']);
+    const fallback = `${this.server} answered with ${status < 300 ? 'something other than JSON' : `HTTP ${status}`}`;
+    return new ClusterError(typeof message === 'string' ? message : fallback, status, { body, warnings });
+  }
+
+  private unreachable(error: unknown): ClusterError {
+    if (error instanceof ClusterError) return error;
+    const { name, message, code, statusCode } = error as NodeJS.ErrnoException & { statusCode?: number };
+    if (statusCode) return new ClusterError(`a watch got HTTP ${statusCode} ${message}`, statusCode);
+    const cause = name === 'AbortError' ? 'no answer in time' : message.replace(/^request to .* reason: /, '') || code;
+    return new ClusterError(`cannot reach the API server at ${this.server}: ${cause ?? name}`);
+  }
+}
+
+/** A write that got a 5xx may have been made. */
+function isWorthRetrying({ method }: ApiCall, { status, retryAfterMs }: Reply): boolean {
+  const isRepeatable = method === 'GET' || method === 'DELETE';
+  return (status === 429 || (status >= 500 && isRepeatable)) && retryAfterMs <= MAX_RETRY_AFTER_MS;
 }
 
 /** `299 - "the text"` */

@@ -1,5 +1,6 @@
 import type { V1MutatingWebhookConfiguration, V1Secret } from '@kubernetes/client-node';
-import { hasStatus, type KubeApi } from './api.js';
+import type { KubeApi } from './api.js';
+import { hasStatus } from './errors.js';
 
 export interface StoreNames {
   namespace: string;
@@ -22,7 +23,7 @@ export interface StoredConfiguration {
 }
 
 /** Short, so that a request into a dead connection does not hold up the next round. */
-const TIMEOUT_MS = 5000;
+const ONE_TRY = { timeoutMs: 5000, noRetry: true };
 
 export const CONFIGURATION_PATHS = ['mutating', 'validating'].map(
   (type) => `/apis/admissionregistration.k8s.io/v1/${type}webhookconfigurations`,
@@ -37,7 +38,7 @@ export class CertificateStore {
 
   async readSecret(): Promise<StoredSecret> {
     const path = `/api/v1/namespaces/${this.names.namespace}/secrets/${this.names.secret}`;
-    const secret = await this.api.get<Pick<V1Secret, 'metadata' | 'data'>>(path, TIMEOUT_MS);
+    const secret = await this.api.get<Pick<V1Secret, 'metadata' | 'data'>>(path, ONE_TRY);
     return {
       files: mapValues(secret.data ?? {}, decode),
       write: (files) => this.write('PUT', path, { ...secret, data: { ...secret.data, ...mapValues(files, encode) } }),
@@ -59,7 +60,7 @@ export class CertificateStore {
   }
 
   private async readConfiguration(path: string): Promise<StoredConfiguration> {
-    const { metadata, webhooks = [] } = await this.api.get<V1MutatingWebhookConfiguration>(path, TIMEOUT_MS);
+    const { metadata, webhooks = [] } = await this.api.get<V1MutatingWebhookConfiguration>(path, ONE_TRY);
     return {
       bundles: webhooks.map(({ clientConfig }) => decode(clientConfig.caBundle ?? '')),
       publish: (bundle) =>
@@ -76,7 +77,7 @@ export class CertificateStore {
 
   private async write(method: 'PUT' | 'PATCH', path: string, body: unknown): Promise<boolean> {
     try {
-      await this.api.send({ method, path, body, timeoutMs: TIMEOUT_MS });
+      await this.api.send({ method, path, body, patchType: method === 'PATCH' ? 'json' : undefined, ...ONE_TRY });
       return true;
     } catch (error) {
       if (hasStatus(error, 409)) return false;

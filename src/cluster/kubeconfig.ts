@@ -1,61 +1,56 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-// The package's index pulls in every generated API class, which costs 50 MiB. The build drops them from this import.
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parse } from 'yaml';
-import { ClusterError, KubeApi } from './api.js';
+import { isObject, valueAt, type JsonObject } from '../base/json.js';
+import { ClusterError } from './errors.js';
 
-export interface Connection {
-  api: KubeApi;
-  context: string;
-  /** The context's own namespace. */
+/** A cluster, user or context, with the folder that its relative paths start from. */
+export interface Entry {
+  fields: JsonObject;
+  folder: string;
+}
+
+export interface ChosenContext {
+  name: string;
   namespace: string;
+  cluster: Entry;
+  user: Entry;
 }
 
-/** With the Pod's service account. The client reads its token again as the kubelet renews it. */
-export function connectInCluster(): KubeApi {
-  const config = new KubeConfig();
-  config.loadFromCluster();
-  return new KubeApi(config);
+/**
+ * As kubectl does it: files that don't exist are passed over, the first to name something wins, and a broken entry
+ * matters only when it is the one in use. The client's own loader fails on all three.
+ */
+export function chooseContext(paths: readonly string[], wanted: string | undefined): ChosenContext {
+  const files = paths.filter((path) => existsSync(path)).map(readFile);
+  if (files.length === 0) throw new ClusterError(`no kubeconfig at ${paths.join(' or ')}`);
+  const name = wanted ?? (files.map(({ fields }) => fields['current-context']).find(Boolean) as string | undefined);
+  if (!name) throw new ClusterError('the kubeconfig has no current context; name one with --context');
+
+  const context = find(files, 'context', name).fields as Partial<Record<string, string>>;
+  return {
+    name,
+    namespace: context.namespace || 'default',
+    cluster: find(files, 'cluster', context.cluster ?? ''),
+    user: context.user ? find(files, 'user', context.user) : { fields: {}, folder: '.' },
+  };
 }
 
-/** As kubectl does it: files that don't exist are passed over, and the first to name something wins. */
-export function connectWithFiles(files: readonly string[], wantedContext?: string): Connection {
-  const configs = files.filter((file) => existsSync(file)).map(loadFile);
-  if (configs.length === 0) throw new ClusterError(`no kubeconfig at ${files.join(' or ')}`);
-  const context = wantedContext ?? configs.map(({ currentContext }) => currentContext).find(Boolean);
-  if (!context) throw new ClusterError('the kubeconfig has no current context; name one with --context');
-
-  const config = new KubeConfig();
-  config.loadFromOptions({
-    clusters: configs.flatMap(({ clusters }) => clusters),
-    users: configs.flatMap(({ users }) => users),
-    contexts: configs.flatMap(({ contexts }) => contexts),
-    currentContext: context,
-  });
-  const found = config.getContextObject(context);
-  if (!found) throw new ClusterError(`the kubeconfig has no context "${context}"`);
-  return { api: new KubeApi(config), context, namespace: found.namespace ?? 'default' };
+function find(files: Entry[], section: string, name: string): Entry {
+  for (const { fields, folder } of files) {
+    const entries = fields[`${section}s`];
+    const entry: unknown = Array.isArray(entries) && entries.find((one) => valueAt(one, ['name']) === name);
+    if (isObject(entry)) return { fields: isObject(entry[section]) ? entry[section] : {}, folder };
+  }
+  throw new ClusterError(`the kubeconfig has no ${section} "${name}"`);
 }
 
-interface KubeconfigFile {
-  users?: { user?: Partial<Record<string, string>> }[] | null;
-}
-
-function loadFile(file: string): KubeConfig {
-  const config = new KubeConfig();
+function readFile(path: string): Entry {
   try {
-    const content = (parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {}) as KubeconfigFile;
-    // kubectl calls it `tokenFile`, and the client looks for `token-file`.
-    for (const { user } of content.users ?? []) {
-      if (user?.tokenFile) user['token-file'] = resolve(dirname(file), user.tokenFile);
-    }
-    // kubectl minds a broken entry only when it is the one in use.
-    config.loadFromString(JSON.stringify(content), { onInvalidEntry: 'filter' });
-    config.makePathsAbsolute(dirname(file));
+    const content: unknown = parse(readFileSync(path, 'utf8'), { logLevel: 'error', merge: true, uniqueKeys: false });
+    return { fields: isObject(content) ? content : {}, folder: resolve(dirname(path)) };
   } catch (error) {
     // The lines after the first quote the file, which holds credentials.
-    throw new ClusterError(`cannot read the kubeconfig ${file}: ${(error as Error).message.replace(/\n.*/s, '')}`);
+    throw new ClusterError(`cannot read the kubeconfig ${path}: ${(error as Error).message.replace(/\n.*/s, '')}`);
   }
-  return config;
 }

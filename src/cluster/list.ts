@@ -1,39 +1,95 @@
-import { valueAt, type JsonObject } from '../base/json.js';
-import { hasStatus, type KubeApi } from './api.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isObject, valueAt, type JsonObject } from '../base/json.js';
+import type { KubeApi } from './api.js';
+import { ClusterError, hasStatus } from './errors.js';
 
 const PAGE_SIZE = 500;
-const MAX_RESTARTS = 3;
+const MAX_EXPIRIES = 4;
+const FIRST_BACKOFF_MS = 200;
 
-interface Page {
-  apiVersion: string;
-  kind: string;
-  metadata: { continue?: string };
-  items: JsonObject[];
+export interface Resource {
+  /** Empty for the core group. */
+  group: string;
+  version: string;
+  resource: string;
 }
 
-/** Every object of a collection, once, with only one page in memory. */
+export const PODS: Resource = { group: '', version: 'v1', resource: 'pods' };
+
+export interface Page {
+  /** With their `apiVersion` and `kind`, which a list leaves out. */
+  items: JsonObject[];
+  /** Where a watch goes on from. */
+  resourceVersion: string;
+}
+
+/** Without a namespace, of all of them. */
+export function pathTo(collection: Resource, namespace?: string): string {
+  return `${groupPath(collection)}${namespace ? `/namespaces/${namespace}` : ''}/${collection.resource}`;
+}
+
+/** Asked of discovery, which everyone may read: listing a kind that does not exist can be forbidden too. */
+export async function isServed(api: KubeApi, collection: Resource): Promise<boolean> {
+  try {
+    const { resources } = await api.get<{ resources?: { name: string }[] }>(groupPath(collection));
+    return resources?.some(({ name }) => name === collection.resource) ?? false;
+  } catch (error) {
+    if (hasStatus(error, 404)) return false;
+    throw error;
+  }
+}
+
+/** Every object of a collection, once, with only one page in memory. `path` may have a query, such as a selector. */
 export async function* listAll(api: KubeApi, path: string, pageSize = PAGE_SIZE): AsyncGenerator<JsonObject> {
   const seen = new Set<unknown>();
-  let token = '';
-  for (let restarts = 0; ;) {
-    let page: Page;
-    try {
-      page = await api.get<Page>(`${path}?limit=${pageSize}${token && `&continue=${encodeURIComponent(token)}`}`);
-    } catch (error) {
-      if (!hasStatus(error, 410)) throw error;
-      // The token has outlived etcd's history. The answer usually holds one that goes on from the same key.
-      const offered = valueAt(error.answer.body, ['metadata', 'continue']);
-      token = typeof offered === 'string' && offered !== token ? offered : '';
-      if (token === '' && ++restarts > MAX_RESTARTS) throw error;
-      continue;
-    }
-    const type = { apiVersion: page.apiVersion, kind: page.kind.replace(/List$/, '') };
-    for (const item of page.items) {
+  for await (const { items } of listPages(api, path, pageSize)) {
+    for (const item of items) {
       const uid = valueAt(item, ['metadata', 'uid']);
-      if (!seen.has(uid)) yield { ...type, ...item };
+      if (uid === undefined || !seen.has(uid)) yield item;
       seen.add(uid);
     }
-    token = page.metadata.continue ?? '';
+  }
+}
+
+/** After an expired page token, objects can come a second time. */
+export async function* listPages(api: KubeApi, path: string, pageSize = PAGE_SIZE): AsyncGenerator<Page> {
+  const first = `${path}${path.includes('?') ? '&' : '?'}limit=${pageSize}`;
+  let token = '';
+  for (let expiries = 0; ;) {
+    let list: unknown;
+    try {
+      list = await api.get(`${first}${token && `&continue=${encodeURIComponent(token)}`}`);
+    } catch (error) {
+      if (!hasStatus(error, 410) || expiries >= MAX_EXPIRIES) throw error;
+      // The token has outlived etcd's history. The answer usually holds one that goes on from the same key.
+      const offered = metadataOf(error.answer.body, 'continue');
+      token = offered === token ? '' : offered;
+      await sleep(FIRST_BACKOFF_MS * 2 ** expiries++);
+      continue;
+    }
+    yield pageOf(list);
+    token = metadataOf(list, 'continue');
     if (token === '') return;
   }
+}
+
+function pageOf(list: unknown): Page {
+  const { apiVersion, kind, items } = isObject(list) ? list : ({} as JsonObject);
+  if (typeof kind !== 'string' || !kind.endsWith('List') || !(items === null || Array.isArray(items))) {
+    throw new ClusterError('the reply is no list', 200);
+  }
+  const type = { apiVersion, kind: kind.slice(0, -'List'.length) };
+  return {
+    items: (items ?? []).filter(isObject).map((item) => ({ ...type, ...item })),
+    resourceVersion: metadataOf(list, 'resourceVersion'),
+  };
+}
+
+function metadataOf(object: unknown, key: string): string {
+  const value = valueAt(object, ['metadata', key]);
+  return typeof value === 'string' ? value : '';
+}
+
+function groupPath({ group, version }: Resource): string {
+  return group ? `/apis/${group}/${version}` : `/api/${version}`;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { connectWithFiles } from '../../src/cluster/kubeconfig.js';
+import { connectWithFiles } from '../../src/cluster/connect.js';
 import { probeguard, withFolder } from '../support/process.js';
 
 const config = (context: string, namespace?: string) =>

@@ -1,0 +1,21 @@
+import type { Command } from 'commander';
+import { FORMATS } from '../../report/report.js';
+import type { AuditFlags } from '../audit.js';
+import type { ClusterFlags } from '../connect.js';
+import { clusterCommand, failOnOption, formatOption, online } from './options.js';
+
+export function addAuditCommands(program: Command): void {
+  clusterCommand(program, 'audit', 'report on what runs in a cluster, and write nothing')
+    .option('-A, --all-namespaces', 'every namespace')
+    .option('--policy <file>', 'in place of the installed policy')
+    .addOption(formatOption(FORMATS))
+    .addOption(failOnOption())
+    .action(async (flags: AuditFlags) => {
+      process.exitCode = await (await online()).audit(flags);
+    });
+  clusterCommand(program, 'doctor', 'see whether the API server reaches the webhook').action(
+    async (flags: ClusterFlags) => {
+      process.exitCode = await (await online()).doctor(flags);
+    },
+  );
+}

@@ -1,0 +1,37 @@
+import { Option, type Command } from 'commander';
+import { MODES } from '../../policy/index.js';
+import { FORMATS } from '../../report/report.js';
+import type { CheckFlags } from '../check.js';
+import type { FixFlags } from '../fix.js';
+import type { InputFlags } from '../inputs.js';
+import { collect, failOnOption, formatOption } from './options.js';
+
+export function addFileCommands(program: Command): void {
+  const fileCommand = (name: string, description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument('<path...>', 'files, folders, or - for standard input')
+      .option('--exclude <pattern>', 'leave out the paths that match; may be repeated', collect)
+      .option('--policy <file>', 'policy file')
+      .option('-n, --namespace <name>', 'namespace of the objects that name none', 'default');
+
+  fileCommand('check', "give manifests and Dockerfiles the webhook's verdict")
+    .addOption(new Option('--mode <mode>', "in place of the policy's mode").choices(MODES))
+    .addOption(formatOption(FORMATS))
+    .addOption(failOnOption())
+    .action(async (paths: string[], flags: CheckFlags) => {
+      process.exitCode = await (await import('../check.js')).runCheck(paths, flags);
+    });
+  fileCommand('fix', 'write the patches into manifests, and print the diff')
+    .option('--write', 'replace the files')
+    .addOption(failOnOption())
+    .action(async (paths: string[], flags: FixFlags) => {
+      process.exitCode = await (await import('../fix.js')).runFix(paths, flags);
+    });
+  fileCommand('explain', "draw each container's timelines, as written and as patched").action(
+    async (paths: string[], flags: InputFlags) => {
+      process.exitCode = await (await import('../explain.js')).runExplain(paths, flags);
+    },
+  );
+}

@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { valueAt, type JsonObject } from '../base/json.js';
+import type { KubeApi } from './api.js';
+import { ClusterError } from './errors.js';
+import { listPages } from './list.js';
+
+/** What `followCollection` tells. It keeps no object itself, unlike the client's informer, which keeps them all whole. */
+export interface Follower {
+  /** `LISTED` is an object as a list found it: what happened to it before that was not seen. */
+  onObject(type: 'LISTED' | 'ADDED' | 'MODIFIED' | 'DELETED', object: JsonObject): void;
+  /** A list begins: at the start, and whenever the watch could not go on from where it was. */
+  onListStart?(): void;
+  /** The list is whole, so whatever it lacked is gone. */
+  onListEnd?(): void;
+  /** It tries again after a pause. Throw to give up. */
+  onError(error: ClusterError): void;
+}
+
+const WATCH_SECONDS = 300;
+/** Beyond the time at which the server should have ended the watch, its connection is taken for dead. */
+const STALL_MS = (WATCH_SECONDS + 30) * 1000;
+const FIRST_BACKOFF_MS = 250;
+const MAX_BACKOFF_MS = 5000;
+
+/** Lists a collection, then watches it until `signal` aborts. `path` may have a query, such as a selector. */
+export async function followCollection(
+  api: KubeApi,
+  path: string,
+  follower: Follower,
+  signal: AbortSignal,
+): Promise<void> {
+  const position = { resourceVersion: '' };
+  for (let backoffMs = FIRST_BACKOFF_MS; !signal.aborted; backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS)) {
+    const start = Date.now();
+    try {
+      position.resourceVersion ||= await list(api, path, follower);
+      await watch({ api, path, follower, position }, signal);
+    } catch (error) {
+      if (!(error instanceof ClusterError)) throw error;
+      if (error.status === 410) position.resourceVersion = '';
+      else follower.onError(error);
+    }
+    if (Date.now() - start > 2 * MAX_BACKOFF_MS) backoffMs = FIRST_BACKOFF_MS;
+    await sleep(backoffMs, undefined, { signal }).catch(() => undefined);
+  }
+}
+
+async function list(api: KubeApi, path: string, follower: Follower): Promise<string> {
+  let oldest = '';
+  follower.onListStart?.();
+  for await (const { items, resourceVersion } of listPages(api, path)) {
+    oldest ||= resourceVersion;
+    for (const item of items) follower.onObject('LISTED', item);
+  }
+  follower.onListEnd?.();
+  return oldest;
+}
+
+interface Following {
+  api: KubeApi;
+  path: string;
+  follower: Follower;
+  position: { resourceVersion: string };
+}
+
+async function watch({ api, path, follower, position }: Following, signal: AbortSignal): Promise<void> {
+  const query = { ...position, allowWatchBookmarks: 'true', timeoutSeconds: String(WATCH_SECONDS) };
+  const listener = (type: string, object: JsonObject): void => {
+    if (type !== 'BOOKMARK') follower.onObject(type as 'ADDED' | 'MODIFIED' | 'DELETED', object);
+    position.resourceVersion = valueAt(object, ['metadata', 'resourceVersion']) as string;
+  };
+  const stalled = new AbortController();
+  const timer = setTimeout(() => stalled.abort(), STALL_MS);
+  try {
+    await api.watch(path, query, listener, AbortSignal.any([signal, stalled.signal]));
+  } finally {
+    clearTimeout(timer);
+  }
+}
