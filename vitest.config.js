@@ -5,6 +5,8 @@ const project = (name, include, exclude = []) => ({ test: { name, include, exclu
 // test/cluster has a configuration of its own.
 export default defineConfig({
   test: {
+    // Most of a test's time is spent waiting for a process.
+    maxWorkers: 3,
     projects: [
       project('node', ['test/**/*.test.ts'], ['test/cluster/**', 'test/package/**']),
       // These install from the npm registry.

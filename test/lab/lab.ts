@@ -1,9 +1,10 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { accessSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { basename, resolve } from 'node:path';
 
 const CLUSTER = resolve('test/lab/cluster');
-const LAB_IMAGE = 'localhost/probeguard:lab';
+/** Labs that run side by side each have their own. */
+const LAB_IMAGE = `localhost/probeguard:${basename(process.env.KUBE_LAB ?? 'lab')}`;
 
 export interface Versions {
   kubernetes: string;

@@ -1,6 +1,6 @@
 import { Agent, request } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { KubeConfig } from '@kubernetes/client-node';
 
 /** A client that keeps its connections, for the tests and benchmarks that send more than kubectl could. */
 export async function connect() {

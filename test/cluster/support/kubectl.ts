@@ -27,8 +27,11 @@ export function mergePatch(what: string, patch: unknown) {
   return output(run('kubectl', ['patch', ...what.split(' '), '--type=merge', '-p', JSON.stringify(patch)]));
 }
 
-export function namespaceObject(prefix: string, labels = {}) {
-  const name = `${prefix}-${randomBytes(3).toString('hex')}`;
+/** This file's own: others run beside it. */
+const namespaceNames: string[] = [];
+
+export function namespaceObject(prefix: string, labels = {}, name = `${prefix}-${randomBytes(3).toString('hex')}`) {
+  namespaceNames.push(name);
   return { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels: { [TEST_LABEL]: 'true', ...labels } } };
 }
 
@@ -42,8 +45,8 @@ export async function namespace(prefix: string, mode?: string, labels = {}): Pro
 
 /** Also ends their Pods at once, which would otherwise take CPU from the next file's tests. */
 export async function deleteNamespaces() {
-  const names = (await get(`namespaces -l ${TEST_LABEL}`)).items.map(({ metadata }: any) => metadata.name);
-  await must(`delete namespaces -l ${TEST_LABEL} --wait=false`);
+  const names = namespaceNames.splice(0);
+  if (names.length > 0) await must(`delete namespaces ${names.join(' ')} --wait=false --ignore-not-found`);
   await Promise.all(names.map((name: string) => must(`delete pods --all -n ${name} --grace-period=1 --wait=false`)));
 }
 

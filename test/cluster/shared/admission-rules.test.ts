@@ -1,10 +1,10 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificateFor } from '../support/certificates.js';
-import * as make from '../support/objects.js';
-import { eventually, output } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { definition, program, service } from './support/programs.js';
-import { allLogs, cleanUp, FAIL_CLOSED, install } from './support/release.js';
+import { afterAll, describe, expect, test } from 'vitest';
+import { certificateFor } from '../../support/certificates.js';
+import * as make from '../../support/objects.js';
+import { eventually, output } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { program, service } from '../support/programs.js';
+import { allLogs } from '../support/release.js';
 
 const KINDS = ['Pod', 'Deployment', 'StatefulSet', 'DaemonSet'];
 const objectOf = (kind: string, container: unknown, name = kind.toLowerCase()) =>
@@ -12,21 +12,7 @@ const objectOf = (kind: string, container: unknown, name = kind.toLowerCase()) =
     ? make.pod(container, { name, metadata: { labels: { app: name } } })
     : make.workload(kind, container, { name });
 
-beforeAll(() =>
-  install({
-    ...FAIL_CLOSED,
-    policy: {
-      overrides: [
-        { namespaces: ['lenient-*'], rules: { 'shared-endpoint': { action: 'patch' } } },
-        { namespaces: ['strict-*'], rules: { 'missing-startup-probe': { action: 'deny' } } },
-      ],
-    },
-  }),
-);
-afterAll(async () => {
-  await k.must('delete mutatingwebhookconfiguration,crd -l probeguard-test');
-  await cleanUp();
-});
+afterAll(k.deleteNamespaces);
 
 describe.concurrent('at kubectl apply', () => {
   test.each([...KINDS, 'ReplicaSet', 'ReplicationController'])(
@@ -131,7 +117,6 @@ describe.concurrent('at kubectl apply', () => {
   });
 
   test('an Argo Rollout is refused, and one that borrows its template can be changed', async () => {
-    await k.must('create -f -', definition('Rollout', 'argoproj.io', 'v1alpha1'));
     const ns = await k.namespace('argo');
     const rollout = make.workload('Rollout', make.sharedEndpoint());
     await eventually(async () =>

@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { pod, slowStarter } from '../support/objects.js';
-import { eventually, output } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { expectNoPodMissed } from './support/load.js';
-import { program } from './support/programs.js';
-import * as release from './support/release.js';
-import { HOME, RELEASE, SELECTOR } from './support/release.js';
+import { pod, slowStarter } from '../../support/objects.js';
+import { eventually, output } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { expectNoPodMissed } from '../support/load.js';
+import { program } from '../support/programs.js';
+import * as release from '../support/release.js';
+import { HOME, RELEASE, SELECTOR } from '../support/release.js';
 
 let ns: string;
 beforeAll(async () => {

@@ -1,9 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import * as make from '../support/objects.js';
-import { eventually, output, run, withFolder } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { program } from './support/programs.js';
-import { cleanUp, install } from './support/release.js';
+import * as make from '../../support/objects.js';
+import { eventually, output, run, withFolder } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { program } from '../support/programs.js';
 
 const bad = make.deployment(make.sharedEndpoint(program('app')));
 const healthy = make.deployment(make.slowStarter(program('app')));
@@ -24,15 +23,15 @@ const release = (name: string, object: unknown) =>
   name.startsWith('helm') ? helmUpgrade(namespaces[name], object) : k.mustApply(namespaces[name], object);
 
 beforeAll(async () => {
-  for (const name of ['deployment', 'pod', ...ROLLBACKS]) namespaces[name] = await k.namespace(name);
+  for (const name of ['deployment', 'pod', ...ROLLBACKS]) namespaces[name] = await k.namespace(name, 'disabled');
   await Promise.all(['deployment', ...ROLLBACKS].map((name) => release(name, bad)));
   const finalizers = ['probeguard.test/hold'];
   await k.mustApply(namespaces.pod, make.pod(make.sharedEndpoint(program('app')), { metadata: { finalizers } }));
-  await install();
+  await k.must(`label namespaces ${Object.values(namespaces).join(' ')} probeguard/mode-`);
 });
-afterAll(cleanUp);
+afterAll(k.deleteNamespaces);
 
-describe.concurrent('from before the install', () => {
+describe.concurrent('from before the webhook looked', () => {
   test('a bad Deployment scales, takes a new image, replaces a Pod and is deleted', async () => {
     const ns = namespaces.deployment;
     await k.must(`scale deployment web -n ${ns} --replicas=2`);

@@ -1,10 +1,10 @@
 import { chmodSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
-import { parsePolicy } from '../../src/policy/settings/schema.js';
-import { codeBlocks } from '../support/docs.js';
-import { EXECUTABLE, output, run, withFolder } from '../support/process.js';
-import { kubectl, listOf } from './support/kubectl.js';
+import { parsePolicy } from '../../../src/policy/settings/schema.js';
+import { codeBlocks } from '../../support/docs.js';
+import { EXECUTABLE, output, run, withFolder } from '../../support/process.js';
+import { kubectl, listOf } from '../support/kubectl.js';
 
 const template = (values: object | string, ...flags: string[]) =>
   run('helm', ['template', 'probeguard', 'charts/probeguard', '-n', 'default', '-f', '-', ...flags], {

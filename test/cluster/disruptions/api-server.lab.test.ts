@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { connectWithFiles } from '../../../src/cluster/kubeconfig.js';
+import { connectWithFiles } from '../../../src/cluster/connect.js';
 import { listAll } from '../../../src/cluster/list.js';
 import { pod, sharedEndpoint, slowStarter } from '../../support/objects.js';
 import { eventually, output, probeguard, run } from '../../support/process.js';
@@ -18,10 +18,7 @@ const auditLog = () =>
     .map((line) => JSON.parse(line));
 
 test('each decision is in the audit log, and `probeguard audit` only reads', async () => {
-  await k.must('create -f -', {
-    ...k.namespaceObject(''),
-    metadata: { name: 'audited', labels: { 'probeguard-test': 'true' } },
-  });
+  await k.must('create -f -', k.namespaceObject('', {}, 'audited'));
   await eventually(() => output(k.dryRun('audited', pod(slowStarter(), { name: 'repaired' }))));
   await k.dryRun('audited', pod(sharedEndpoint(), { name: 'refused' }));
   await output(probeguard(['audit', '-n', 'audited']));

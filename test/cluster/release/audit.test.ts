@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import * as make from '../support/objects.js';
-import { eventually, EXECUTABLE, probeguard, run, withFolder } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { program } from './support/programs.js';
-import { cleanUp, FAIL_CLOSED, HOME, install, RELEASE } from './support/release.js';
+import * as make from '../../support/objects.js';
+import { eventually, EXECUTABLE, probeguard, run, withFolder } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { program } from '../support/programs.js';
+import { cleanUp, FAIL_CLOSED, HOME, install, RELEASE } from '../support/release.js';
 
 const inDays = (days: number) => new Date(Date.now() + days * 86_400_000).toISOString().slice(0, 10);
 const exempted = (name: string, days: number) =>

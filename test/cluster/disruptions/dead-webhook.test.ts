@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificateFor } from '../support/certificates.js';
-import { pod, sharedEndpoint, slowStarter } from '../support/objects.js';
-import { eventually, output, probeguard } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import * as release from './support/release.js';
-import { CONFIGURATIONS, HOME, RELEASE } from './support/release.js';
+import { certificateFor } from '../../support/certificates.js';
+import { pod, sharedEndpoint, slowStarter } from '../../support/objects.js';
+import { eventually, output, probeguard } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import * as release from '../support/release.js';
+import { CONFIGURATIONS, HOME, RELEASE } from '../support/release.js';
 
 let ns: string;
 beforeAll(async () => {

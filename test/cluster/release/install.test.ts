@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { transcriptsOf } from '../support/docs.js';
-import { deployment, pod, sharedEndpoint, slowStarter } from '../support/objects.js';
-import { eventually, output } from '../support/process.js';
-import { apply, dryRun, kubectl, namespace } from './support/kubectl.js';
-import { cleanUp, helm, install, ownedKinds, RELEASE, uninstall, upgrade } from './support/release.js';
+import { transcriptsOf } from '../../support/docs.js';
+import { deployment, pod, sharedEndpoint, slowStarter } from '../../support/objects.js';
+import { eventually, output } from '../../support/process.js';
+import { apply, dryRun, kubectl, namespace } from '../support/kubectl.js';
+import { cleanUp, helm, install, ownedKinds, RELEASE, uninstall, upgrade } from '../support/release.js';
 
 let ns: string;
 beforeAll(async () => {

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import * as make from '../support/objects.js';
-import { eventually, probeguard } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { program, service } from './support/programs.js';
-import { cleanUp, FAIL_CLOSED, install } from './support/release.js';
+import * as make from '../../support/objects.js';
+import { eventually, probeguard } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { program, service } from '../support/programs.js';
+import { cleanUp, FAIL_CLOSED, install } from '../support/release.js';
 
 // Each outage is run twice: in a namespace that probeguard leaves alone, and in one that it patches.
 

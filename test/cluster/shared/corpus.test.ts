@@ -3,7 +3,6 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { output, probeguard, run, withFolder } from '../../support/process.js';
 import { connect } from '../support/api.js';
 import * as k from '../support/kubectl.js';
-import { cleanUp, install } from '../support/release.js';
 
 const CORPUS = process.env.CLUSTER_CORPUS!;
 const KINDS = [
@@ -98,9 +97,9 @@ async function check(folder: string): Promise<any[]> {
 
 beforeAll(async () => {
   for (const mode of ['disabled', 'patch', 'enforce']) namespaces[mode] = await k.namespace(`corpus-${mode}`, mode);
-  [post, workloads] = await Promise.all([connect(), workloadsIn(CORPUS), install()]);
+  [post, workloads] = await Promise.all([connect(), workloadsIn(CORPUS)]);
 });
-afterAll(cleanUp);
+afterAll(k.deleteNamespaces);
 
 test('the corpus has the findings that the definitions give', async () => {
   expect(workloads).toHaveLength(158);

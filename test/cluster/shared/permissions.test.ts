@@ -1,12 +1,9 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { eventually, run } from '../support/process.js';
-import { kubectl, must } from './support/kubectl.js';
-import { cleanUp, CONFIGURATIONS, HOME, install, RELEASE } from './support/release.js';
+import { describe, expect, test } from 'vitest';
+import { eventually, run } from '../../support/process.js';
+import { kubectl, must } from '../support/kubectl.js';
+import { CONFIGURATIONS, HOME, RELEASE } from '../support/release.js';
 
 const AS_US = `--as=system:serviceaccount:${HOME}:${RELEASE}`;
-
-beforeAll(() => install());
-afterAll(cleanUp);
 
 test.concurrent.each([
   [`get secret/${RELEASE}-tls -n ${HOME}`, 'yes'],

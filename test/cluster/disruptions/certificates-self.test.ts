@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificateFor } from '../support/certificates.js';
-import { eventually } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { expectNoPodMissed } from './support/load.js';
-import * as release from './support/release.js';
-import { CONFIGURATIONS, HOME, RELEASE } from './support/release.js';
+import { certificateFor } from '../../support/certificates.js';
+import { eventually } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { expectNoPodMissed } from '../support/load.js';
+import * as release from '../support/release.js';
+import { CONFIGURATIONS, HOME, RELEASE } from '../support/release.js';
 
 const HEAL_SECONDS = 30;
 

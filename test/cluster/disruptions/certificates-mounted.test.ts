@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
-import { certificateFor } from '../support/certificates.js';
-import { eventually, output } from '../support/process.js';
-import * as k from './support/kubectl.js';
-import { definition } from './support/programs.js';
-import * as release from './support/release.js';
-import { HOME, HOST, RELEASE } from './support/release.js';
+import { certificateFor } from '../../support/certificates.js';
+import { eventually, output } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { definition } from '../support/programs.js';
+import * as release from '../support/release.js';
+import { HOME, HOST, RELEASE } from '../support/release.js';
 
 let ns: string;
 beforeAll(async () => {
