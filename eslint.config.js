@@ -71,6 +71,22 @@ export default defineConfig(
     },
   },
   ...layerRules,
+  {
+    files: ['src/**/*.ts'],
+    ignores: ['src/cli/{main,output}.ts'],
+    rules: {
+      'no-console': ['error', { allow: ['error'] }],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector:
+            'MemberExpression[object.name="process"][property.name="stdout"]' +
+            ':not([parent.callee.name="colorsOf"], [parent.property.name=/^(isTTY|columns)$/])',
+          message: 'Use print from cli/output.js, which notices a short write.',
+        },
+      ],
+    },
+  },
   { files: ['test/**/*.js'], languageOptions: { globals: globals.nodeBuiltin } },
   {
     files: ['test/**/*.ts'],

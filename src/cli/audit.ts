@@ -6,7 +6,7 @@ import { RENDERERS } from '../report/render.js';
 import type { Format } from '../report/report.js';
 import type { Threshold } from '../results/result.js';
 import { withCluster, type ClusterFlags } from './connect.js';
-import { colorsOf, EXIT, exitCodeFor, tell } from './output.js';
+import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
 
 export interface AuditFlags extends ClusterFlags {
@@ -28,7 +28,7 @@ export function runAudit(flags: AuditFlags): Promise<number> {
     if (skipped.length > 0) tell(`left out, as the webhook leaves them out: ${skipped.join(', ')}`);
     gaps.forEach(tell);
     const errors = gaps.map((gap) => new InputError(gap, context));
-    process.stdout.write(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
+    print(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
     return gaps.length > 0 ? EXIT.trouble : exitCodeFor(results, flags.failOn);
   });
 }

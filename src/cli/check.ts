@@ -5,7 +5,7 @@ import { RENDERERS } from '../report/render.js';
 import type { Format } from '../report/report.js';
 import type { Threshold, WorkloadResult } from '../results/result.js';
 import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
-import { colorsOf, EXIT, exitCodeFor, tell } from './output.js';
+import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
 
 export interface CheckFlags extends InputFlags {
   format: Format;
@@ -21,7 +21,7 @@ export async function runCheck(paths: string[], flags: CheckFlags): Promise<numb
     for (const result of checked.results) results.push(result);
     return { workloads: checked.results.length, objects: checked.objectCount };
   });
-  process.stdout.write(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
+  print(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
   return isTrouble ? EXIT.trouble : exitCodeFor(results, flags.failOn);
 }
 

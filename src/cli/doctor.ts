@@ -1,7 +1,7 @@
 import { diagnose } from '../audit/doctor.js';
 import { inert } from '../report/report.js';
 import { withCluster, type ClusterFlags } from './connect.js';
-import { EXIT } from './output.js';
+import { EXIT, print } from './output.js';
 
 export function runDoctor(flags: ClusterFlags): Promise<number> {
   return withCluster(flags, async ({ api, context, namespace }) => {
@@ -14,7 +14,7 @@ export function runDoctor(flags: ClusterFlags): Promise<number> {
           `Likely cause: ${diagnosis.cause}`,
           diagnosis.refusal && `The API server said: ${diagnosis.refusal}`,
         ];
-    for (const line of lines) if (line) console.log(inert(line));
+    for (const line of lines) if (line) print(`${inert(line)}\n`);
     return diagnosis.answered ? EXIT.pass : EXIT.finding;
   });
 }

@@ -5,7 +5,7 @@ import { evaluate } from '../policy/index.js';
 import { LEGEND, renderExplanation } from '../report/explanation.js';
 import { titleOf } from '../report/report.js';
 import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
-import { colorsOf, EXIT } from './output.js';
+import { colorsOf, EXIT, print } from './output.js';
 
 export async function runExplain(paths: string[], flags: InputFlags): Promise<number> {
   const defaults = await contextFrom({ ...flags, mode: 'patch' });
@@ -29,6 +29,6 @@ export async function runExplain(paths: string[], flags: InputFlags): Promise<nu
     }
     return tally;
   });
-  process.stdout.write(output && output + colors.dim(LEGEND));
+  print(output && output + colors.dim(LEGEND));
   return isTrouble ? EXIT.trouble : EXIT.pass;
 }

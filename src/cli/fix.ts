@@ -10,7 +10,7 @@ import { renderText } from '../report/text.js';
 import type { Threshold, WorkloadResult } from '../results/result.js';
 import { checkSource } from './check.js';
 import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
-import { colorsOf, EXIT, exitCodeFor, tell } from './output.js';
+import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
 import { UsageError } from './usage-error.js';
 
 export interface FixFlags extends InputFlags {
@@ -36,7 +36,7 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
     return { workloads: results.length, objects: objectCount };
   });
 
-  for (const { file, bytes } of errors) if (file === STDIN && bytes) process.stdout.write(bytes);
+  for (const { file, bytes } of errors) if (file === STDIN && bytes) print(bytes);
 
   const isDone = flags.write === true || paths.includes(STDIN);
   tell(`${isDone ? 'made' : 'with --write, would make'} ${plural(patchedRules.length, 'repair')}`);
@@ -57,7 +57,7 @@ function fixOrPassOn(source: Source, context: Context): Fixed {
       : fixManifests(source, context);
   } catch (error) {
     // An editor replaces its buffer with whatever a filter prints.
-    if (source.file === STDIN) process.stdout.write(source.text);
+    if (source.file === STDIN) print(source.text);
     throw error;
   }
 }
@@ -90,5 +90,5 @@ async function replaceFile(file: string, text: string): Promise<void> {
 
 /** Exact into a pipe or a file. A terminal would act on the control characters in a user's text. */
 function show(text: string): void {
-  process.stdout.write(process.stdout.isTTY ? text.replace(/[^\t\r\n]+/g, inert) : text);
+  print(process.stdout.isTTY ? text.replace(/[^\t\r\n]+/g, inert) : text);
 }

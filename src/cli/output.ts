@@ -1,12 +1,26 @@
+import { writeFileSync } from 'node:fs';
+import { Socket } from 'node:net';
 import { inert } from '../report/report.js';
 import { colorsFor, type Colors } from '../report/text.js';
 import { fails, type WorkloadResult, type Threshold } from '../results/result.js';
+import { UsageError } from './usage-error.js';
 
 export const EXIT = { pass: 0, finding: 1, trouble: 2 } as const;
 
 export function colorsOf(stream: { isTTY?: boolean }): Colors {
   // On a pipe `isTTY` is undefined, for which the colour library would make a guess of its own.
   return colorsFor(stream.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== 'dumb');
+}
+
+/** The only way to standard output; lint forbids any other. What cannot be written whole ends in exit code 2. */
+export function print(result: string | Uint8Array): void {
+  try {
+    // Node's stream for a file takes a short write, as on a full disk, for a whole one. Those for pipes and terminals don't.
+    if (process.stdout instanceof Socket) process.stdout.write(result);
+    else writeFileSync(1, result);
+  } catch (error) {
+    throw new UsageError(`cannot write the output: ${(error as Error).message}`);
+  }
 }
 
 /** Everything but the result goes to standard error, so that the result can be piped. */

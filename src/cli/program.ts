@@ -3,10 +3,12 @@ import manifest from '../../package.json' with { type: 'json' };
 import { addAuditCommands } from './commands/audit.js';
 import { addFileCommands } from './commands/files.js';
 import { addServe } from './commands/serve.js';
+import { print } from './output.js';
 
 /** `commands/` declares the flags. A command's own code is loaded only when it runs. */
 export function createProgram(): Command {
   const program = new Command('probeguard').description(manifest.description).version(manifest.version).exitOverride();
+  program.configureOutput({ writeOut: print });
   addFileCommands(program);
   addAuditCommands(program);
   addServe(program);
