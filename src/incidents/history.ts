@@ -1,0 +1,121 @@
+import type { ContainerStatus, Deletion, PodStatus, Run, Time } from './status.js';
+
+/** One run of a container, with what a series of statuses adds to it. A time that was not seen is absent. */
+export interface Life extends Run {
+  /** When its startup probe passed. Without one, when it was first seen running. */
+  passedStartupAt?: Time;
+  /** When it first turned ready. */
+  readyAt?: Time;
+  /** Whether it has ever been ready. Absent where that cannot be told. */
+  wasReady?: boolean;
+}
+
+export interface ContainerHistory extends Omit<ContainerStatus, 'runs'> {
+  /** The latest two, oldest first. */
+  lives: Life[];
+}
+
+/** What happened to a Pod's containers. `why`, the observer and `drill` all read it here. */
+export interface PodHistory {
+  containers: ContainerHistory[];
+  /** As first seen: the kubelet ends by deleting the Pod again with no grace, which rewrites it. */
+  deletion?: Deletion;
+}
+
+export interface Sighting {
+  /** The reader's clock, for a status that does not say when it was written. */
+  now: Time;
+  /** Whether a watch delivered it, so that no status lies between it and the one before. */
+  isWatched: boolean;
+}
+
+export interface Stop {
+  /** From the request to delete the Pod until the exit, so with the preStop hook. */
+  seconds: number;
+  graceSeconds: number;
+  isKilledAtGraceEnd: boolean;
+}
+
+/** Times are cut to whole seconds, and come from the clocks of two machines. */
+const SLACK_SECONDS = 1;
+/** How long the kubelet may take to notice that a container has exited. */
+const STATUS_LAG_SECONDS = 5;
+const KEPT_LIVES = 2;
+
+/** The history after one more status. It changes neither argument. */
+export function advance(before: PodHistory | undefined, status: PodStatus, sighting: Sighting): PodHistory {
+  const containers = status.containers.map((container) => {
+    const { runs, ...rest } = container;
+    const earlier = before?.containers.find(({ name }) => name === container.name);
+    const lives = [...(earlier?.lives ?? [])];
+    for (const run of runs) {
+      const index = lives.findIndex((life) => isSameRun(life, run));
+      const life = advanceLife(lives[index], run, { container, earlier, status, sighting });
+      lives.splice(index < 0 ? lives.length : index, 1, life);
+    }
+    return { ...rest, lives: lives.sort((a, b) => a.startedAt - b.startedAt).slice(-KEPT_LIVES) };
+  });
+  return { containers, deletion: before?.deletion ?? status.deletion };
+}
+
+/** Seconds from its start until it first turned ready, if that was seen. */
+export function secondsToReady({ startedAt, readyAt }: Life): number | undefined {
+  return readyAt === undefined ? undefined : Math.max(0, readyAt - startedAt);
+}
+
+/** How a life ended when its Pod was deleted. Undefined if it ended before that, has not ended, or was given no time. */
+export function stopOf({ exit }: Life, { deletion }: PodHistory): Stop | undefined {
+  if (!exit || !deletion || deletion.graceSeconds === 0 || exit.at < deletion.requestedAt) return undefined;
+  if (exit.cause === 'unknown' || exit.cause === 'start-error') return undefined;
+  const { graceSeconds, requestedAt } = deletion;
+  const seconds = exit.at - requestedAt;
+  const isKilledAtGraceEnd = exit.cause === 'sigkill' && seconds >= Math.max(1, graceSeconds - SLACK_SECONDS);
+  return { seconds, graceSeconds, isKilledAtGraceEnd };
+}
+
+/** The count is not to be trusted alone: it starts again when a node loses its containers. */
+function isSameRun(life: Life, run: Run): boolean {
+  if (life.startedAt !== run.startedAt) return false;
+  return life.attempt === run.attempt || (life.exit !== undefined && life.exit.at === run.exit?.at);
+}
+
+interface Moment {
+  container: ContainerStatus;
+  earlier: ContainerHistory | undefined;
+  status: PodStatus;
+  sighting: Sighting;
+}
+
+function advanceLife(known: Life | undefined, run: Run, moment: Moment): Life {
+  if (known?.exit) return known;
+  const { isWatched } = moment.sighting;
+  const life: Life = { ...known, ...run };
+  if (!isWatched) life.wasReady = known?.wasReady || inferWasReady(run, moment);
+  else if (!known) life.wasReady = run.exit ? inferWasReady(run, moment) : false;
+  if (run.exit) return life;
+  if (isWatched && life.wasReady === false) Object.assign(life, milestones(known, run, moment));
+  return moment.container.isReady ? { ...life, wasReady: true } : life;
+}
+
+/** What a running container that has never been ready has reached with this status. */
+function milestones(known: Life | undefined, { startedAt }: Run, moment: Moment): Partial<Life> {
+  const { container, earlier, status, sighting } = moment;
+  // The condition has the node's own clock, but only tells of the last container to turn ready.
+  const { isReady = false, since = 0 } = status.readiness ?? {};
+  const at = isReady && since >= startedAt ? since : Math.max(startedAt, status.writtenAt ?? sighting.now);
+  const hadStarted = known !== undefined && (known.passedStartupAt !== undefined || earlier?.isStarted === true);
+  return {
+    ...(container.isStarted && !hadStarted && { passedStartupAt: at }),
+    ...(container.isReady && { readyAt: at }),
+  };
+}
+
+/** From the one condition that the whole Pod has. */
+function inferWasReady({ startedAt, exit }: Run, { container, status }: Moment): boolean | undefined {
+  if (!status.readiness) return undefined;
+  const { isReady, since } = status.readiness;
+  if (isReady) return undefined;
+  if (since > startedAt + SLACK_SECONDS) return !exit || since <= exit.at + STATUS_LAG_SECONDS ? true : undefined;
+  // Another container may be what has kept the Pod unready.
+  return status.containers.every((other) => other === container || other.isReady) ? false : undefined;
+}
