@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
 import { RULES } from '../src/policy/rules/index.js';
+import { WORKLOAD_KINDS } from '../src/policy/index.js';
 import type { Option } from '../src/policy/rules/rule.js';
 import { valuesSchema } from './values-schema.js';
 
@@ -22,9 +23,23 @@ export async function generatedFiles(): Promise<Record<string, string>> {
   );
   return {
     'charts/probeguard/values.schema.json': valuesSchema(),
+    'charts/probeguard/templates/_workloads.tpl': workloadsTemplate(),
     'docs/rules.md': await withTable('docs/rules.md', ['Id', 'Finds', 'Default', 'Patch'], rules),
     'docs/settings.md': await withTable('docs/settings.md', ['Rule', 'Setting', 'Default', 'Meaning'], options),
   };
+}
+
+function workloadsTemplate(): string {
+  const groups = new Map<string, { group: string; version: string; resources: string[] }>();
+  for (const { group, version, resource } of WORKLOAD_KINDS) {
+    groups.set(group, { group, version, resources: [...(groups.get(group)?.resources ?? []), resource] });
+  }
+  return [
+    '{{/* `npm run generate` writes this from src/policy/pod/kinds.ts. */}}',
+    '{{- define "probeguard.workloadResources" -}}',
+    ...[...groups.values()].map((group) => `- ${JSON.stringify(group)}`),
+    '{{- end -}}\n',
+  ].join('\n');
 }
 
 async function withTable(filepath: string, heads: string[], rows: string[][]): Promise<string> {

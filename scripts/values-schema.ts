@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { policySchema } from '../src/policy/settings/schema.js';
+import { NAMESPACE_PATTERN, policySchema } from '../src/policy/settings/schema.js';
 
 const text = z.string();
 const optionalText = text.optional();
@@ -28,7 +28,7 @@ const values = section({
   policy: z.optional(policySchema),
   failurePolicy: z.enum(['Ignore', 'Fail']),
   timeoutSeconds: z.int().min(1).max(30),
-  excludedNamespaces: z.array(text.regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/)),
+  excludedNamespaces: z.array(text.regex(NAMESPACE_PATTERN)),
   image: section({
     repository: text.min(1),
     // `--set image.tag=7` is a number.
@@ -51,6 +51,7 @@ const values = section({
   healthPort: port,
   hostNetwork: flag,
   logLevel: z.enum(['debug', 'info', 'warn', 'error']),
+  extraEnv: z.array(z.looseObject({ name: text })),
   priorityClassName: optionalText,
   nodeSelector: stringMap,
   tolerations: z.array(fragment),

@@ -5,12 +5,14 @@ enabled: true
 policy:
   # enforce, patch, warn or disabled. The namespace label probeguard/mode overrides it.
   mode: enforce
+  # Only these images are refused; all others are patched. Without it, other people's charts are refused too.
+  # ownImages: [registry.example/*]
 
 # With Ignore, Pods are admitted unchecked while the webhook is away. With Fail, they wait for it.
 failurePolicy: Ignore
 # An answer takes milliseconds. This is how long each Pod is held up when none comes.
 timeoutSeconds: 3
-# Never checked, beside kube-system, kube-node-lease and the release's own namespace.
+# Never checked, beside kube-system, kube-node-lease and the release's own namespace. Names, or patterns like openshift-*.
 excludedNamespaces: []
 
 image:
@@ -57,6 +59,8 @@ healthPort: 8080
 hostNetwork: false
 # debug adds a line for every decision.
 logLevel: info
+# More variables, such as [{ name: TZ, value: UTC }]. NODE_OPTIONS here replaces the heap size that follows the memory limit.
+extraEnv: []
 
 # Such as system-cluster-critical. With failurePolicy Fail, nothing can start while these Pods wait for room.
 priorityClassName: ''

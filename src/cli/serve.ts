@@ -16,6 +16,7 @@ export interface ServeFlags {
   service?: string;
   namespace?: string;
   configuration?: string;
+  release?: string;
   certLifetimeSeconds: number;
 }
 
@@ -41,7 +42,7 @@ async function fromDirectory(directory: string): Promise<CertificateSource> {
 }
 
 async function selfManaged(flags: ServeFlags): Promise<CertificateSource> {
-  const { secret, service, namespace, configuration } = flags;
+  const { secret, service, namespace, configuration, release } = flags;
   if (!secret || !service || !namespace)
     throw new UsageError('give --cert-dir, or --secret, --service and --namespace');
   if (!process.env.KUBERNETES_SERVICE_HOST) throw new UsageError('--secret works only inside a Pod; use --cert-dir');
@@ -49,6 +50,6 @@ async function selfManaged(flags: ServeFlags): Promise<CertificateSource> {
   const { connectInCluster } = await import('../cluster/connect.js');
   const { CertificateStore } = await import('../cluster/certificate-store.js');
   const { SelfManagedSource } = await import('../tls/self-managed.js');
-  const store = new CertificateStore(connectInCluster().api, { namespace, secret, configuration });
+  const store = new CertificateStore(connectInCluster().api, { namespace, secret, configuration, release });
   return new SelfManagedSource(store, `${service}.${namespace}.svc`, flags.certLifetimeSeconds * 1000);
 }

@@ -10,7 +10,7 @@ export interface ApiCall {
   path: string;
   body?: unknown;
   /** What the body of a PATCH is. */
-  patchType?: 'json' | 'merge' | 'strategic-merge';
+  patchType?: 'json' | 'merge' | 'strategic-merge' | 'apply';
   timeoutMs?: number;
   /** For a caller that has its own loop, or wants the first answer. */
   noRetry?: boolean;
@@ -102,7 +102,9 @@ export class KubeApi {
   }
 
   private async attempt({ method, path, body, patchType, timeoutMs = DEFAULT_TIMEOUT_MS }: ApiCall): Promise<Reply> {
-    const contentType = patchType ? `application/${patchType}-patch+json` : 'application/json';
+    const contentType = patchType
+      ? `application/${patchType}-patch+${patchType === 'apply' ? 'yaml' : 'json'}`
+      : 'application/json';
     const headers = { accept: 'application/json, */*', 'content-type': contentType };
     const response = await fetch(this.server + path, {
       ...(await this.config.applyToFetchOptions({ method, headers })),

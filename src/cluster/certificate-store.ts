@@ -7,6 +7,8 @@ export interface StoreNames {
   secret: string;
   /** The name of both webhook configurations. Absent while the chart has them switched off. */
   configuration?: string;
+  /** The Helm release that the Secret belongs to. */
+  release?: string;
 }
 
 export interface StoredSecret {
@@ -38,7 +40,10 @@ export class CertificateStore {
 
   async readSecret(): Promise<StoredSecret> {
     const path = `/api/v1/namespaces/${this.names.namespace}/secrets/${this.names.secret}`;
-    const secret = await this.api.get<Pick<V1Secret, 'metadata' | 'data'>>(path, ONE_TRY);
+    const secret = await this.api.get<Pick<V1Secret, 'metadata' | 'data'>>(path, ONE_TRY).catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+      return this.createSecret(path);
+    });
     return {
       files: mapValues(secret.data ?? {}, decode),
       write: (files) => this.write('PUT', path, { ...secret, data: { ...secret.data, ...mapValues(files, encode) } }),
@@ -57,6 +62,23 @@ export class CertificateStore {
         },
       );
     return (await Promise.all(name ? CONFIGURATION_PATHS.map((path) => read(`${path}/${name}`)) : [])).flat();
+  }
+
+  /** Empty, as the chart makes it. Only for a server-side apply can RBAC limit `create` to one name. */
+  private async createSecret(path: string): Promise<Pick<V1Secret, 'metadata' | 'data'>> {
+    const { secret: name, namespace, release } = this.names;
+    // Helm upgrades and uninstalls only what has these.
+    const ownership = release && {
+      labels: {
+        'app.kubernetes.io/name': 'probeguard',
+        'app.kubernetes.io/instance': release,
+        'app.kubernetes.io/managed-by': 'Helm',
+      },
+      annotations: { 'meta.helm.sh/release-name': release, 'meta.helm.sh/release-namespace': namespace },
+    };
+    const body = { apiVersion: 'v1', kind: 'Secret', type: 'Opaque', metadata: { name, ...ownership } };
+    const call = { method: 'PATCH', patchType: 'apply', path: `${path}?fieldManager=probeguard`, body } as const;
+    return (await this.api.send({ ...call, ...ONE_TRY })).body as V1Secret;
   }
 
   private async readConfiguration(path: string): Promise<StoredConfiguration> {

@@ -22,7 +22,8 @@ export { MAX_SECONDS } from './rules/rule.js';
 
 export { ceilingOf, compareActions, isMode, milder, MODE_LABEL, MODES, type Mode } from './settings/actions.js';
 export { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL } from './settings/annotations.js';
-export { DEFAULT_POLICY, PolicyError, type Policy } from './settings/policy.js';
+export { policyWarnings } from './settings/exemptions.js';
+export { DEFAULT_POLICY, isExcluded, PolicyError, type Exemption, type Policy } from './settings/policy.js';
 
 /** Reads the text of a policy file, or throws a PolicyError. Most runs have none, and need not build its schema. */
 export async function readPolicy(text: string): Promise<Policy> {

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pino, stdTimeFunctions } from 'pino';
-import type { Policy } from '../policy/index.js';
+import { policyWarnings, type Policy } from '../policy/index.js';
 import { follow, type CertificateSource } from '../tls/source.js';
 import { certificateListener } from './certificates.js';
 import { createHealthApp } from './health.js';
+import { createLogger, flushLog } from './logger.js';
 import { Metrics } from './metrics.js';
 import type { ServerState } from './state.js';
 import { createWebhookApp } from './webhook.js';
@@ -27,16 +27,12 @@ export async function serve(options: ServerOptions, stop: AbortSignal): Promise<
   const { policy } = options;
   // For this name fastify would start a second server, which would never get the certificate.
   const host = options.host === 'localhost' ? '127.0.0.1' : options.host;
-  const log = pino({
-    level: options.logLevel,
-    base: undefined,
-    timestamp: stdTimeFunctions.isoTime,
-    formatters: { level: (level) => ({ level }) },
-  });
+  const log = createLogger(options.logLevel);
   const state: ServerState = { policy, log, metrics: new Metrics(), isShuttingDown: false };
   const webhook = createWebhookApp(state);
   const health = createHealthApp(state);
 
+  for (const warning of policyWarnings(policy)) log.warn(warning);
   const webhookUrl = await webhook.listen({ host, port: options.port });
   void follow(options.certificates, certificateListener(webhook.server, state), stop);
   const healthUrl = await health.listen({ host, port: options.healthPort });
@@ -49,4 +45,5 @@ export async function serve(options: ServerOptions, stop: AbortSignal): Promise<
   await Promise.race([webhook.close(), sleep(CLOSE_DEADLINE_MS)]);
   await health.close();
   log.info('stopped');
+  await flushLog();
 }

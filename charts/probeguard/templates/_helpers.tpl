@@ -55,3 +55,40 @@ metadata:
 {{- fail "port and healthPort must differ" }}
 {{- end }}
 {{- end -}}
+
+{{/* As a JSON list: the namespaces that are excluded by their exact names. */}}
+{{- define "probeguard.excludedNamespaces" -}}
+{{- $names := list "kube-system" "kube-node-lease" .Release.Namespace -}}
+{{- range .Values.excludedNamespaces }}{{ if not (contains "*" .) }}{{ $names = append $names . }}{{ end }}{{ end -}}
+{{ uniq $names | toJson }}
+{{- end -}}
+
+{{/* The policy file. A selector cannot hold a pattern, so the patterns among excludedNamespaces join the policy's own. */}}
+{{- define "probeguard.policy" -}}
+{{- $policy := deepCopy (.Values.policy | default dict) -}}
+{{- range .Values.excludedNamespaces -}}
+{{- if contains "*" . }}{{ $_ := set $policy "excludedNamespaces" (append ($policy.excludedNamespaces | default list) .) }}{{ end -}}
+{{- end -}}
+{{ toYaml $policy }}
+{{- end -}}
+
+{{/*
+A container's env. Takes a dict: resources, heapPercent and extraEnv.
+Left to itself, V8 keeps garbage until the memory limit is near, so the heap gets a share of that limit.
+*/}}
+{{- define "probeguard.env" -}}
+{{- $env := .extraEnv | default list -}}
+{{- $names := list }}{{ range $env }}{{ $names = append $names .name }}{{ end -}}
+{{- if not (has "NODE_OPTIONS" $names) -}}
+{{- $env = prepend $env (dict "name" "NODE_OPTIONS" "value" (include "probeguard.nodeOptions" .)) -}}
+{{- end -}}
+{{ toYaml $env }}
+{{- end -}}
+
+{{- define "probeguard.nodeOptions" -}}
+{{- $limit := dig "limits" "memory" "512Mi" (.resources | default dict) | default "512Mi" | toString -}}
+{{- $unit := regexFind "[kKMGT]i?$" $limit -}}
+{{- $bytesIn := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $mib := divf (mulf (trimSuffix $unit $limit) (get $bytesIn $unit)) 1048576 -}}
+--max-old-space-size={{ divf (mulf $mib .heapPercent) 100 | int | max 48 }} --max-semi-space-size=8
+{{- end -}}

@@ -52,6 +52,7 @@ args:
   - --namespace={{ .Release.Namespace }}
   - --service={{ include "probeguard.fullname" . }}
   - --secret={{ include "probeguard.secretName" . }}
+  - --release={{ .Release.Name }}
   - --cert-lifetime-seconds={{ int64 .Values.tls.lifetimeSeconds }}
   {{- if .Values.enabled }}
   - --configuration={{ include "probeguard.fullname" . }}
@@ -59,9 +60,8 @@ args:
   {{- else }}
   - --cert-dir=/etc/probeguard/certs
   {{- end }}
-env:
-  # The largest review needs about 100 MiB of heap. Left to itself, V8 keeps garbage until the memory limit is near.
-  - { name: NODE_OPTIONS, value: --max-old-space-size=160 --max-semi-space-size=8 }
+{{- /* The largest review needs about 100 MiB of heap, and its buffers and Node itself up to 250 more. */}}
+env: {{- include "probeguard.env" (dict "resources" .Values.resources "heapPercent" 31.25 "extraEnv" .Values.extraEnv) | nindent 2 }}
 ports:
   - { name: https, containerPort: {{ int .Values.port }} }
   - { name: health, containerPort: {{ int .Values.healthPort }} }

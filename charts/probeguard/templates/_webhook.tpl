@@ -29,7 +29,7 @@ namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
-      values: {{ concat (list "kube-system" "kube-node-lease" .root.Release.Namespace) ($values.excludedNamespaces | default list) | uniq | toJson }}
+      values: {{ include "probeguard.excludedNamespaces" .root }}
     {{- if .mode }}
     - key: probeguard/mode
       {{- if eq .mode (dig "mode" "enforce" ($values.policy | default dict)) }}
@@ -48,6 +48,14 @@ namespaceSelector:
 objectSelector:
   matchExpressions:
     - { key: probeguard/doctor, operator: Exists }
+{{- end -}}
+
+{{/* A matchCondition for the policy's excludedNamespaces, or nothing. Their Pods must not wait for a dead webhook. */}}
+{{- define "probeguard.isNotExcluded" -}}
+{{- with (include "probeguard.policy" . | fromYaml).excludedNamespaces -}}
+name: namespace-is-not-excluded
+expression: {{ printf "!request.namespace.matches('^(%s)$')" (join "|" . | replace "*" ".*") | quote }}
+{{- end -}}
 {{- end -}}
 
 {{- define "probeguard.hasNoController" -}}

@@ -3,4 +3,4 @@ kind: ConfigMap
 {{ include "probeguard.metadata" (dict "root" .) }}
 data:
   policy.yaml: |
-    {{- toYaml (.Values.policy | default dict) | nindent 4 }}
+    {{- include "probeguard.policy" . | nindent 4 }}

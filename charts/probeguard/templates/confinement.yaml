@@ -31,6 +31,31 @@ kind: ValidatingAdmissionPolicyBinding
 spec:
   policyName: {{ $name | quote }}
   validationActions: [Deny]
+---
+# Kubernetes would fill a Secret of the type service-account-token with the token of any account in the namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "probeguard.metadata" (dict "root" . "clusterScoped" true "suffix" "-secret") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: { kubernetes.io/metadata.name: {{ quote .Release.Namespace }} }
+    resourceRules:
+      - { apiGroups: [''], apiVersions: [v1], resources: [secrets], operations: [CREATE] }
+  matchConditions:
+    - name: sent-by-probeguard
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+  validations:
+    - message: probeguard may create only an Opaque Secret
+      expression: object.type == 'Opaque'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "probeguard.metadata" (dict "root" . "clusterScoped" true "suffix" "-secret") }}
+spec:
+  policyName: {{ print $name "-secret" | quote }}
+  validationActions: [Deny]
 {{- end }}
 
 {{- /* CEL for "these two objects are equal but for these keys". Takes a list: the two objects, then the keys. */}}

@@ -18,6 +18,6 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "probeguard.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- $checksum := dict "checksum/policy" (toYaml .Values.policy | sha256sum) }}
+      {{- $checksum := dict "checksum/policy" (include "probeguard.policy" . | sha256sum) }}
       annotations: {{- merge $checksum (.Values.podAnnotations | default dict) (.Values.commonAnnotations | default dict) | toYaml | nindent 8 }}
     spec: {{- include "probeguard.podSpec" . | nindent 6 }}

@@ -15,6 +15,10 @@ webhooks:
     objectSelector:
       matchExpressions:
         - { key: batch.kubernetes.io/job-name, operator: DoesNotExist }
+    {{- with include "probeguard.isNotExcluded" $ }}
+    matchConditions:
+      - {{ indent 8 . | trim }}
+    {{- end }}
     {{- end }}
   {{- end }}
   # Lets a patched Pod's file be applied again, in every mode. Labels and finalizers never wait for it.

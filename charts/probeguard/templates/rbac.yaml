@@ -7,7 +7,8 @@ rules:
   - apiGroups: ['']
     resources: [secrets]
     resourceNames: [{{ include "probeguard.secretName" . | quote }}]
-    verbs: [get, update]
+    # A server-side apply names what it creates, so this one Secret can be made again. confinement.yaml fixes its type.
+    verbs: [get, update, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

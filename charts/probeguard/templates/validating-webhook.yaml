@@ -10,26 +10,21 @@ webhooks:
     {{- if eq $mode "disabled" }}
     {{- include "probeguard.doctorOnly" $ | nindent 4 }}
     {{- else }}
-      - apiGroups: ['']
-        apiVersions: [v1]
-        resources: [replicationcontrollers]
+      {{- range include "probeguard.workloadResources" $ | fromYamlArray }}
+      - apiGroups: [{{ quote .group }}]
+        apiVersions: [{{ .version }}]
+        resources: {{ toJson .resources }}
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        resources: [deployments, statefulsets, daemonsets, replicasets]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
-      - apiGroups: [argoproj.io]
-        apiVersions: [v1alpha1]
-        resources: [rollouts]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
+      {{- end }}
     # What cannot be refused needs no call, so it cannot be held up either.
     matchConditions:
       - {{ include "probeguard.hasNoController" $ | indent 8 | trim }}
       - name: template-is-new
         expression: oldObject == null || object.?spec.?template != oldObject.?spec.?template
+      {{- with include "probeguard.isNotExcluded" $ }}
+      - {{ indent 8 . | trim }}
+      {{- end }}
     {{- end }}
   {{- end }}
 {{- end }}

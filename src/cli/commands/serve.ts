@@ -20,6 +20,7 @@ export function addServe(program: Command): void {
     .option('--service <name>', 'the Service that it is for')
     .option('--namespace <name>', 'the namespace of both')
     .option('--configuration <name>', 'the mutating and the validating configuration that get its caBundle')
+    .option('--release <name>', 'the Helm release that gets the Secret, if it has to be made again')
     .option('--cert-lifetime-seconds <seconds>', 'its lifetime', integerFrom(60, 3650 * DAY_SECONDS), 365 * DAY_SECONDS)
     .action(async (flags: ServeFlags) => (await online()).serve(flags));
 }

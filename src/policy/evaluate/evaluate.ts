@@ -1,6 +1,7 @@
 import { formatPath, type JsonObject } from '../../base/json.js';
 import type { Workload } from '../pod/workload.js';
 import { isExempt, readAnnotations, type Annotated } from '../settings/annotations.js';
+import { isExcluded } from '../settings/policy.js';
 import { acceptsPatches, acceptsRefusal } from './ownership.js';
 import { runRules } from './run-rules.js';
 import type { Context, Evaluation, Notice, Permissions } from './types.js';
@@ -14,7 +15,7 @@ const EVERYTHING: Permissions = { patch: true, refuse: true };
 export function evaluate(workload: Workload, context: Context, permissions = EVERYTHING, old?: Workload): Evaluation {
   const { policy, mode, today } = context;
   const read = (annotations: JsonObject): Annotated => readAnnotations(annotations, policy, today);
-  if (mode === 'disabled') {
+  if (mode === 'disabled' || isExcluded(policy, context.namespace)) {
     const nothing = { findings: [], changes: [], recorded: [], blockedPaths: [], notices: [] };
     return { ...nothing, patched: workload.pod, waiver: read({}) };
   }

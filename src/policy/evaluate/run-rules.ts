@@ -9,7 +9,7 @@ import { RULES } from '../rules/index.js';
 import type { Problem, Rule, RuleSettings, Surroundings } from '../rules/rule.js';
 import { ceilingOf, milder, type Action } from '../settings/actions.js';
 import { isExempt, type Annotated } from '../settings/annotations.js';
-import { covers, exemptionsFor } from '../settings/exemptions.js';
+import { coversRule, exemptionsFor } from '../settings/exemptions.js';
 import { matchesPod, settingsOf, type Exemption } from '../settings/policy.js';
 import type { Context, Evaluation, Finding } from './types.js';
 
@@ -27,7 +27,8 @@ interface Run extends Surroundings {
   terms: Terms;
   isValid: boolean;
   injected: ReadonlySet<Container>;
-  exemptions: Exemption[];
+  /** For each container. */
+  exemptions: Exemption[][];
   ceiling: Action;
   outcome: Outcome;
 }
@@ -46,7 +47,7 @@ export function runRules(original: Pod, { policy, mode, namespace, today }: Cont
     terms,
     isValid: invalid === undefined,
     injected,
-    exemptions: exemptionsFor(policy, pod, namespace, today),
+    exemptions: pod.containers.map((container) => exemptionsFor(policy, { container, pod, namespace }, today)),
     ceiling: ceilingOf(mode),
     outcome: { findings: [], changes: [], blockedPaths: [], recorded, notices, patched: pod },
   };
@@ -78,7 +79,7 @@ function isInScope(rule: Rule, container: Container, run: Run): boolean {
   if (rule.scope === 'serving' && (container.isSidecar || run.pod.runsOnce)) return false;
   if (run.injected.has(container) && !rule.patchesInjected?.(container)) return false;
   if (isExempt(run.terms.annotated, rule.id, container.name)) return false;
-  return !run.exemptions.some((exemption) => covers(exemption, rule.id, container));
+  return !run.exemptions[container.index]?.some((exemption) => coversRule(exemption, rule.id));
 }
 
 function applyPatch(rule: Rule, { patch }: Problem, { pod, terms, isValid, outcome }: Run): Finding['patch'] {

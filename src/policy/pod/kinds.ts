@@ -25,7 +25,8 @@ export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   define('DaemonSet', 'apps/v1', { restartedBy: 'rollout restart', isFailing: counts('numberUnavailable') }),
   define('ReplicaSet', 'apps/v1'),
   define('ReplicationController', 'v1'),
-  define('Rollout', 'argoproj.io/v1alpha1', { restartedBy: 'argo rollouts restart' }),
+  define('Rollout', 'argoproj.io/v1alpha1', { restartedBy: 'argo rollouts restart', isFailing: isRolloutFailing }),
+  define('DeploymentConfig', 'apps.openshift.io/v1', { isFailing: counts('unavailableReplicas') }),
 ];
 
 const BY_GROUP_KIND = new Map(WORKLOAD_KINDS.map((kind) => [kind.groupKind, kind]));
@@ -63,6 +64,12 @@ function lacksReplicas(object: JsonObject): boolean {
   const isObserved = valueAt(object, ['status', 'observedGeneration']) !== undefined;
   const wanted = Math.max(status('replicas') ?? 0, (isObserved && numberAt(object, 'spec', 'replicas')) || 0);
   return (status('availableReplicas') ?? status('readyReplicas') ?? 0) < wanted;
+}
+
+/** An aborted Rollout has all of its stable replicas, and its template still has to be put back. */
+function isRolloutFailing(object: JsonObject): boolean {
+  const status = (field: string): unknown => valueAt(object, ['status', field]);
+  return status('abort') === true || status('phase') === 'Degraded' || lacksReplicas(object);
 }
 
 function numberAt(object: JsonObject, section: string, field: string): number | undefined {

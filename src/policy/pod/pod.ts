@@ -10,6 +10,8 @@ export interface Hook {
 }
 
 export interface Container {
+  /** Its place in the Pod's `containers`. */
+  index: number;
   name: string;
   image: string;
   /** A native sidecar: an init container that keeps running. */
@@ -59,14 +61,17 @@ export function readPod(template: Fields, workloadKind: string): Pod {
     annotations: metadata?.object('annotations')?.raw ?? {},
     runsOnce: (spec.string('restartPolicy') || 'Always') !== 'Always',
     gracePeriodSeconds: spec.integer('terminationGracePeriodSeconds') ?? DEFAULT_GRACE_SECONDS,
-    containers: [...regular, ...sidecars].map((container, index) => readContainer(container, index >= regular.length)),
+    containers: [...regular, ...sidecars].map((container, index) =>
+      readContainer(container, index, index >= regular.length),
+    ),
     istioProbers: readIstioProbers([...regular, ...sidecars]),
   };
 }
 
-function readContainer(container: Fields, isSidecar: boolean): Container {
+function readContainer(container: Fields, index: number, isSidecar: boolean): Container {
   const preStop = container.object('lifecycle')?.object('preStop');
   return {
+    index,
     name: container.string('name') ?? '',
     image: container.string('image') ?? '',
     isSidecar,

@@ -2,17 +2,42 @@ import { matchesAny } from '../../base/glob.js';
 import type { Container, Pod } from '../pod/pod.js';
 import { matchesPod, type Exemption, type Policy } from './policy.js';
 
-/** The policy's exemptions that hold for this Pod today. */
-export function exemptionsFor(policy: Policy, pod: Pod, namespace: string, today: string): Exemption[] {
-  return policy.exemptions.filter(
-    (exemption) => (exemption.until ?? today) >= today && matchesPod(exemption, namespace, pod.labels),
+/** One container of one Pod. */
+export interface Place {
+  container: Container;
+  pod: Pod;
+  namespace: string;
+}
+
+/** The policy's exemptions that hold for a container today. */
+export function exemptionsFor({ exemptions }: Policy, place: Place, today: string): Exemption[] {
+  return exemptions.filter((one) => matchesPlace(one, place) && (one.until ?? today) >= today);
+}
+
+export function matchesPlace(exemption: Exemption, { container, pod, namespace }: Place): boolean {
+  const { containers, images } = exemption;
+  return (
+    (!images || matchesAny(images, container.image)) &&
+    (!containers || matchesAny(containers, container.name)) &&
+    matchesPod(exemption, namespace, pod.labels)
   );
 }
 
-export function covers({ rules, containers, images }: Exemption, rule: string, container: Container): boolean {
-  return (
-    (!rules || rules.includes(rule) || rules.includes('all')) &&
-    (!containers || matchesAny(containers, container.name)) &&
-    (!images || matchesAny(images, container.image))
+export function coversRule({ rules }: Exemption, rule: string): boolean {
+  return !rules || rules.includes(rule) || rules.includes('all');
+}
+
+/** What is valid in a policy, and hardly ever meant. */
+export function policyWarnings({ exemptions, excludedNamespaces }: Policy): string[] {
+  const isOpen = (patterns?: string[]): boolean => !patterns || patterns.some((pattern) => /^\*+$/.test(pattern));
+  const blanks = exemptions.flatMap(
+    ({ namespaces, containers, images, labels = {}, rules = ['all'], until }, index) => {
+      const isBlank = [namespaces, containers, images].every(isOpen) && Object.keys(labels).length === 0;
+      const warning = `exemptions[${index}] of the policy exempts everything from every rule${until ? ` until ${until}` : ''}`;
+      return isBlank && rules.includes('all')
+        ? [`${warning}; give it namespaces, labels, containers, images or rules`]
+        : [];
+    },
   );
+  return isOpen(excludedNamespaces) ? [...blanks, 'excludedNamespaces of the policy excludes everything'] : blanks;
 }

@@ -29,7 +29,13 @@ export interface Exemption extends PodMatchers {
 export interface Policy {
   mode: Mode;
   rules: RuleAdjustments;
+  ownImages: string[];
+  excludedNamespaces: string[];
+  /** The team's own runbook. */
+  helpUrl?: string;
   allowAnnotations: boolean;
+  requireExemptReason: boolean;
+  requireExemptUntil: boolean;
   injectedContainers: string[];
   patchOwners: string[];
   warnOnlyUsers: string[];
@@ -42,7 +48,11 @@ export class PolicyError extends Error {}
 export const DEFAULT_POLICY: Policy = {
   mode: 'enforce',
   rules: {},
+  ownImages: ['*'],
+  excludedNamespaces: [],
   allowAnnotations: true,
+  requireExemptReason: false,
+  requireExemptUntil: false,
   injectedContainers: ['istio-proxy', 'linkerd-proxy', 'daprd', 'vault-agent', 'queue-proxy'],
   patchOwners: [],
   warnOnlyUsers: ['system:serviceaccount:velero:*'],
@@ -68,8 +78,26 @@ export function settingsOf(rule: Rule, layers: readonly RuleAdjustments[]): Rule
 
 export function matchesPod(matchers: PodMatchers, namespace: string, labels: JsonObject): boolean {
   if (matchers.namespaces && !matchesAny(matchers.namespaces, namespace)) return false;
-  return Object.entries(matchers.labels ?? {}).every(([key, pattern]) => {
+  return !matchers.labels || matchesLabels(matchers.labels, labels);
+}
+
+export function matchesLabels(patterns: Record<string, string>, labels: JsonObject): boolean {
+  for (const key in patterns) {
     const value = labels[key];
-    return typeof value === 'string' && matchesGlob(pattern, value);
-  });
+    if (typeof value !== 'string' || !matchesGlob(patterns[key] ?? '', value)) return false;
+  }
+  return true;
+}
+
+export function isExcluded(policy: Policy, namespace: string): boolean {
+  return matchesAny(policy.excludedNamespaces, namespace);
+}
+
+/** `acme/web` and `docker.io/acme/web` are one image, whichever of them the pattern is written for. */
+export function isOwnImage({ ownImages }: Policy, image: string): boolean {
+  if (matchesAny(ownImages, image)) return true;
+  const short = image.replace(/^(index\.)?docker\.io\/(library\/)?/, '');
+  const hasRegistry = /^([^/]*[.:][^/]*|localhost)\//.test(short);
+  const full = `docker.io/${short.includes('/') ? '' : 'library/'}${short}`;
+  return !hasRegistry && (matchesAny(ownImages, short) || matchesAny(ownImages, full));
 }

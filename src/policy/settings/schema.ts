@@ -9,6 +9,8 @@ import { RULE_IDS, RULES } from '../rules/index.js';
 import { DEFAULT_POLICY, PolicyError, type Policy } from './policy.js';
 import { printable, withLineFeeds } from '../../base/text.js';
 
+export const NAMESPACE_PATTERN = /^[a-z0-9*]([-a-z0-9*]*[a-z0-9*])?$/;
+
 function optionSchema(option: Option): z.ZodMiniType {
   if (option.choices) return z.enum(option.choices);
   return typeof option.default === 'boolean' ? z.boolean() : z.int().check(z.gte(1), z.lte(MAX_SECONDS));
@@ -43,7 +45,16 @@ export const policySchema = z.strictObject(
   optional({
     mode: z.enum(MODES),
     rules,
+    ownImages: names,
+    excludedNamespaces: z.array(
+      z.string().check(z.regex(NAMESPACE_PATTERN, 'expected a namespace, or a pattern with *')),
+    ),
+    helpUrl: z
+      .string()
+      .check(z.regex(/^https?:\/\/[!#-;=?-\[\]_a-z~]{1,500}$/, 'expected an http or https URL with no space')),
     allowAnnotations: z.boolean(),
+    requireExemptReason: z.boolean(),
+    requireExemptUntil: z.boolean(),
     injectedContainers: names,
     patchOwners: z.array(z.string().check(z.regex(/^[A-Z][A-Za-z0-9]*(\.[a-z0-9-]+)*$/, 'expected Kind.group'))),
     warnOnlyUsers: names,

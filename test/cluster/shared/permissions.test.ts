@@ -33,7 +33,7 @@ test('beyond what every account may do, it has three rules', async () => {
   const common = await rules(`--as=system:serviceaccount:${HOME}:default`);
   expect((await rules(AS_US)).filter((rule) => !common.includes(rule)).sort()).toEqual([
     `mutatingwebhookconfigurations.admissionregistration.k8s.io [] [${RELEASE}] [get patch]`,
-    `secrets [] [${RELEASE}-tls] [get update]`,
+    `secrets [] [${RELEASE}-tls] [get update create patch]`,
     `validatingwebhookconfigurations.admissionregistration.k8s.io [] [${RELEASE}] [get patch]`,
   ]);
 });
