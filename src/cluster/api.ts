@@ -64,9 +64,10 @@ export class KubeApi {
     return new Promise((resolve, reject) => {
       const ended = new AbortController();
       const end = (error?: Error | null): void => {
-        ended.abort();
         if (error) reject(error);
         else resolve();
+        // Only now: the client reports the abort at once, as an error.
+        ended.abort();
       };
       const onEvent = (type: string, object: JsonObject): void => {
         // The client would swallow what a listener throws.
