@@ -37,7 +37,7 @@ const MAX_RETRY_AFTER_MS = 60_000;
 export class KubeApi {
   readonly server: string;
 
-  constructor(private readonly config: Credentials) {
+  constructor(readonly config: Credentials) {
     this.server = config.getCurrentCluster()?.server ?? '';
   }
 

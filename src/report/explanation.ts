@@ -14,7 +14,7 @@ interface Stretch {
   mark: string;
 }
 
-interface Row {
+export interface Row {
   stretches: Stretch[];
   captions: string[];
 }
@@ -78,15 +78,20 @@ function stopping({ sigterm, sigkill }: Timeline, { isSidecar }: Container): Row
 
 /** Both rows are drawn to one scale. */
 function renderRows([written, patched]: readonly [Row, Row], colors: Colors): string[] {
-  const longest = Math.max(1, ...[...written.stretches, ...patched.stretches].map(({ seconds }) => seconds));
-  const render = (label: string, { stretches, captions }: Row): string[] =>
+  const render = rowRenderer([written, patched]);
+  const isSame = written.captions.join() === patched.captions.join();
+  const after = isSame ? [colors.dim('    as patched  the same')] : render('as patched', patched).map(colors.cyan);
+  return [...render('as written', written), ...after];
+}
+
+/** Draws any of these rows, all to one scale. */
+export function rowRenderer(rows: readonly Row[]): (label: string, row: Row) => string[] {
+  const longest = Math.max(1, ...rows.flatMap(({ stretches }) => stretches.map(({ seconds }) => seconds)));
+  return (label, { stretches, captions }) =>
     captions.map((caption, index) => {
       const start = index === 0 ? `${label.padEnd(12)}${barOf(stretches, longest)}` : '';
       return `    ${start.padEnd(12 + BAR_WIDTH)}  ${caption}`;
     });
-  const isSame = written.captions.join() === patched.captions.join();
-  const after = isSame ? [colors.dim('    as patched  the same')] : render('as patched', patched).map(colors.cyan);
-  return [...render('as written', written), ...after];
 }
 
 function barOf(stretches: Stretch[], longest: number): string {

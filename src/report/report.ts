@@ -11,6 +11,8 @@ export interface Report {
   /** Files, or parts of a cluster, that got no result. */
   errors: InputError[];
   failOn: Threshold;
+  /** What the findings can be, where they are not the policy's. */
+  rules?: readonly { id: string; summary: string }[];
 }
 
 /** Such as `Deployment shop/web`. */

@@ -9,8 +9,8 @@ import { sentenceOf, titleOf, type Report } from './report.js';
 
 const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
 
-export function renderSarif({ results, errors }: Report): string {
-  const rules = [...RULES, EXPIRY_RULE].map(({ id, summary }) => ({ id, shortDescription: { text: summary } }));
+export function renderSarif({ results, errors, rules: known = [...RULES, EXPIRY_RULE] }: Report): string {
+  const rules = known.map(({ id, summary }) => ({ id, shortDescription: { text: summary } }));
   const notifications = [
     ...errors.map((error) => ({ level: 'error', message: messageOf(error.message), locations: [inFile(error)] })),
     ...results.flatMap((result) =>

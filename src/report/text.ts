@@ -18,7 +18,7 @@ export function renderText({ results, errors }: Report, colors: Colors): string 
   return [...sections, `${summaryOf(results, errors.length)}\n`].join('\n');
 }
 
-function renderResult(result: WorkloadResult, colors: Colors): string {
+export function renderResult(result: WorkloadResult, colors: Colors): string {
   const findings = result.findings.toSorted((a, b) => compareActions(a.action, b.action));
   const lines = [
     colors.bold(inert(titleOf(result))) + where(result.position, colors),
