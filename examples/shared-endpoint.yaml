@@ -13,7 +13,7 @@ spec:
     spec:
       containers:
         - name: app
-          image: checkout:1.0
+          image: registry.example/checkout:1.0
           livenessProbe:
             httpGet: { path: /healthz, port: 8080 }
           readinessProbe:

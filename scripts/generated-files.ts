@@ -1,14 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
-import { RULES } from '../src/policy/rules/index.js';
+import { parse } from 'yaml';
 import { WORKLOAD_KINDS } from '../src/policy/index.js';
-import type { Option } from '../src/policy/rules/rule.js';
+import { RULES } from '../src/policy/rules/index.js';
+import { FRAMEWORKS } from '../src/policy/pod/frameworks.js';
+import type { Option, Rule } from '../src/policy/rules/rule.js';
 import { valuesSchema } from './values-schema.js';
 
 /** What the files that follow from the source should hold, by path. A test compares them with what is committed. */
 export async function generatedFiles(): Promise<Record<string, string>> {
   const rules = RULES.map((rule) => [
-    code(rule.id),
+    `[${code(rule.id)}](#${rule.id})`,
     rule.summary,
     code(rule.defaultAction),
     rule.patchSummary ?? 'none',
@@ -21,11 +23,28 @@ export async function generatedFiles(): Promise<Record<string, string>> {
       option.description,
     ]),
   );
+  const frameworks = FRAMEWORKS.map(({ name, source, aggregate, readiness, liveness }) => [
+    `[${name}](${source})`,
+    [...new Set([aggregate ?? readiness, readiness])].map(code).join(', '),
+    code(liveness),
+  ]);
   return {
     'charts/probeguard/values.schema.json': valuesSchema(),
     'charts/probeguard/templates/_workloads.tpl': workloadsTemplate(),
-    'docs/rules.md': await withTable('docs/rules.md', ['Id', 'Finds', 'Default', 'Patch'], rules),
-    'docs/settings.md': await withTable('docs/settings.md', ['Rule', 'Setting', 'Default', 'Meaning'], options),
+    'docs/rules.md': await page('docs/rules.md', (text) =>
+      RULES.reduce(
+        withExamples,
+        withTable(
+          withTable(text, 'rules', ['Id', 'Finds', 'Default', 'Patch'], rules),
+          'frameworks',
+          ['Framework', 'Not for liveness', 'For liveness'],
+          frameworks,
+        ),
+      ),
+    ),
+    'docs/settings.md': await page('docs/settings.md', (text) =>
+      withTable(text, 'settings', ['Rule', 'Setting', 'Default', 'Meaning'], options),
+    ),
   };
 }
 
@@ -42,13 +61,33 @@ function workloadsTemplate(): string {
   ].join('\n');
 }
 
-async function withTable(filepath: string, heads: string[], rows: string[][]): Promise<string> {
-  const table = [heads, heads.map(() => '-'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
-  const page = readFileSync(filepath, 'utf8').replace(
-    /(<!-- npm run generate -->).*(<!-- end -->)/s,
-    (_, start: string, end: string) => `${start}\n\n${table}\n\n${end}`,
+async function page(filepath: string, rewrite: (text: string) => string): Promise<string> {
+  return format(rewrite(readFileSync(filepath, 'utf8')), { ...(await resolveConfig(filepath)), filepath });
+}
+
+function withTable(text: string, name: string, heads: string[], rows: string[][]): string {
+  return withBlock(
+    text,
+    name,
+    [heads, heads.map(() => '-'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n'),
   );
-  return format(page, { ...(await resolveConfig(filepath)), filepath });
+}
+
+/** A rule's section starts with the examples of its fixtures. A new rule gets its section here. */
+function withExamples(text: string, { id, summary }: Rule): string {
+  const { bad, good } = parse(readFileSync(`test/policy/fixtures/${id}.yaml`, 'utf8')) as Record<
+    'bad' | 'good',
+    string
+  >;
+  const section = text.includes(`\n## ${id}\n`)
+    ? ''
+    : `\n## ${id}\n\n<!-- npm run generate: ${id} --><!-- end -->\n\n${summary}.\n`;
+  return withBlock(text + section, id, `\`\`\`yml\n# Bad\n${bad}---\n# Good\n${good}\`\`\``);
+}
+
+function withBlock(text: string, name: string, content: string): string {
+  const block = new RegExp(`(<!-- npm run generate: ${name} -->).*?(<!-- end -->)`, 's');
+  return text.replace(block, (_, start: string, end: string) => `${start}\n\n${content}\n\n${end}`);
 }
 
 function code(value: string | number | boolean): string {

@@ -40,7 +40,7 @@ test('the record in the docs is the one that a Pod gets', () => {
 });
 
 test.each(PAGES)('the links in %s lead somewhere', (page) => {
-  const links = [...readFileSync(page, 'utf8').matchAll(/\]\(([^)#]*)#?([^)]*)\)/g)];
+  const links = [...readFileSync(page, 'utf8').matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)];
   expect(links.length).toBeGreaterThan(0);
   for (const [link, file, anchor] of links) {
     const target = file ? join(dirname(page), file) : page;

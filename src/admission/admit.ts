@@ -2,6 +2,7 @@ import { matchesAny } from '../base/glob.js';
 import { MalformedError, valueAt, type JsonObject } from '../base/json.js';
 import {
   ceilingOf,
+  isExcluded,
   milder,
   MIRROR_ANNOTATION,
   operationsToReapply,
@@ -12,7 +13,7 @@ import {
   type Workload,
 } from '../policy/index.js';
 import { SKIPPED, type Decision, type Webhook } from './decision.js';
-import { DOCTOR_LABEL, doctorAnswer } from './doctor.js';
+import { DOCTOR_LABEL, doctorAnswers } from './doctor.js';
 import { mutate } from './mutate.js';
 import type { AdmissionRequest } from './request.js';
 import { validate } from './validate.js';
@@ -31,12 +32,12 @@ export function admit(call: Call, policy: Policy, today: string): Decision {
   const { object, dryRun } = call.request;
   const decision = admitOrSkip(call, policy, today);
   if (!dryRun || valueAt(object, ['metadata', 'labels', DOCTOR_LABEL]) === undefined) return decision;
-  return { ...decision, warnings: [doctorAnswer(call.webhook, call.mode)] };
+  return { ...decision, warnings: doctorAnswers(call.webhook, call.mode, policy) };
 }
 
 function admitOrSkip(call: Call, policy: Policy, today: string): Decision {
-  const { object, operation, subResource, namespace, username } = call.request;
-  if (!object || subResource !== '' || !['CREATE', 'UPDATE'].includes(operation)) return SKIPPED;
+  const { object, operation, namespace, username } = call.request;
+  if (!object || !isInScope(call.request, policy)) return SKIPPED;
   const workload = readOrError(object);
   if (workload instanceof MalformedError) return { ...SKIPPED, warnings: [`nothing is checked: ${workload.message}`] };
   if (!workload || isMirrorPod(workload, username)) return SKIPPED;
@@ -48,6 +49,12 @@ function admitOrSkip(call: Call, policy: Policy, today: string): Decision {
   if (call.webhook === 'validate') return validate(workload, context);
   // Patching a template would start a rollout, and show as drift in GitOps.
   return workload.kind === 'Pod' ? mutate(workload, context, call.bytes) : SKIPPED;
+}
+
+function isInScope({ object, operation, subResource, namespace }: AdmissionRequest, policy: Policy): boolean {
+  if (subResource !== '' || !['CREATE', 'UPDATE'].includes(operation)) return false;
+  // A patched Pod's file can be applied again, even if its namespace has since been excluded.
+  return (operation === 'UPDATE' && object?.kind === 'Pod') || !isExcluded(policy, namespace);
 }
 
 function admitUpdate({ webhook, request }: Call, workload: Workload, context: Context, isWarnOnly: boolean): Decision {

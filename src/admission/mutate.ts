@@ -3,6 +3,7 @@ import {
   evaluate,
   MAX_ANNOTATIONS_BYTES,
   operationsFor,
+  operationsToWithdraw,
   RECORD_ANNOTATION,
   setRecord,
   writeRecord,
@@ -17,16 +18,24 @@ import { describePatches } from './warnings.js';
 /** etcd stores 1.5 MiB at most, and the Pod's status is still to come. */
 const MAX_POD_BYTES = 1024 * 1024;
 
+const SLEEP_DROPPED =
+  'probeguard took its preStop sleep back, because another webhook emptied the hook; run probeguard doctor';
+
 /** Patches a Pod that is being created. `reviewBytes` is the size of the whole request, which bounds the Pod's. */
 export function mutate(workload: Workload, context: Context, reviewBytes: number): Decision {
   const evaluation = evaluate(workload, context);
-  if (evaluation.changes.length === 0) return unpatched(workload, evaluation);
+  const { findings, changes, recorded, withdrawn, patched } = evaluation;
+  if (changes.length + withdrawn.length === 0) return unpatched(workload, evaluation);
 
-  const { findings, changes, recorded, patched } = evaluation;
-  const record = writeRecord([...recorded, ...changes], patched);
-  const operations = [...operationsFor(changes, workload), setRecord(workload.object, record)];
+  const standing = [...recorded, ...changes];
+  const record = writeRecord(standing, patched);
+  const operations = [
+    ...operationsToWithdraw(withdrawn, workload),
+    ...operationsFor(changes, workload),
+    setRecord(workload.object, standing.length > 0 ? record : undefined),
+  ];
   // Below this, neither limit is in reach, and the usual Pod is spared the counting.
-  const mayNotFit = reviewBytes + Buffer.byteLength(record) > MAX_ANNOTATIONS_BYTES;
+  const mayNotFit = withdrawn.length === 0 && reviewBytes + Buffer.byteLength(record) > MAX_ANNOTATIONS_BYTES;
   if (
     mayNotFit &&
     isTooLarge(workload.pod.annotations, record, reviewBytes + Buffer.byteLength(JSON.stringify(operations)))
@@ -35,16 +44,38 @@ export function mutate(workload: Workload, context: Context, reviewBytes: number
     return { ...decision, outcome: 'warned', warnings: ['nothing is patched, because the Pod would grow too large'] };
   }
 
-  // Nobody reads a controller's warnings, and only this call sees its Pods.
-  const patches = findings.filter(({ action }) => action === 'patch');
+  const isSecondPass = recorded.length + withdrawn.length > 0;
   return {
-    outcome: recorded.length > 0 ? 'repatched' : 'patched',
+    outcome: isSecondPass ? 'repatched' : 'patched',
     workload,
-    findings: workload.controller ? findings : patches,
+    // Only this call sees a controller's Pods. What the others are not patched for, validation reports.
+    findings: workload.controller && !isSecondPass ? findings : newFindings(workload, evaluation),
     changes,
     operations,
-    warnings: workload.controller ? [] : describePatches('probeguard patched this Pod', patches),
+    // Nobody reads a controller's warnings.
+    warnings: workload.controller ? [] : warningsOn(evaluation),
   };
+}
+
+/** The patches, and of a controller's Pod all that is found in a container that the first pass did not have. */
+function newFindings({ controller }: Workload, { findings, changes, recorded, withdrawn }: Evaluation): Finding[] {
+  const added = new Set(controller ? changes.map(({ container }) => container) : []);
+  for (const { container } of [...recorded, ...withdrawn]) added.delete(container);
+  const redone = new Set(withdrawn.map(({ rule, container }) => `${rule}:${container?.name ?? ''}`));
+  return findings.filter(
+    ({ rule, action, container }) =>
+      added.has(container) || (action === 'patch' && !redone.has(`${rule}:${container.name}`)),
+  );
+}
+
+function warningsOn({ findings, withdrawn }: Evaluation): string[] {
+  // Validation is about to refuse it, and then nothing was patched.
+  if (findings.some(({ action }) => action === 'deny')) return [];
+  const patches = describePatches(
+    'probeguard patched this Pod',
+    findings.filter(({ action }) => action === 'patch'),
+  );
+  return withdrawn.some(({ field }) => field === 'lifecycle.preStop') ? [SLEEP_DROPPED, ...patches] : patches;
 }
 
 function unpatched(workload: Workload, { findings, recorded }: Evaluation): Decision {

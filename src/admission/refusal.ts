@@ -1,7 +1,11 @@
+import { valueAt } from '../base/json.js';
+import { quote, shellWord } from '../base/text.js';
 import {
   describeFinding,
   EXEMPT,
+  EXEMPT_REASON,
   EXEMPT_UNTIL,
+  requiredAnnotations,
   type Context,
   type Evaluation,
   type Finding,
@@ -9,8 +13,8 @@ import {
 } from '../policy/index.js';
 
 const MAX_LISTED = 10;
-/** A Rollout's template is not validated, and the way out is pasted into a shell. */
-const SAFE_WORD = /^[\w.:-]{1,253}$/;
+/** A Rollout's template is not validated, and only such a name can be an entry of the annotation. */
+const PLAIN_ENTRY = /^[\w.:-]{1,253}$/;
 
 interface Refusal {
   denied: Finding[];
@@ -20,41 +24,61 @@ interface Refusal {
   isUpdate: boolean;
 }
 
-/** The findings, then the way out. */
+/** The findings with their cure, then the ways past, safest first. */
 export function describeRefusal(refusal: Refusal): string {
-  const { denied } = refusal;
+  const { denied, context } = refusal;
+  const { helpUrl, allowAnnotations } = context.policy;
   const lines = denied.slice(0, MAX_LISTED).map(describeFinding);
   if (denied.length > MAX_LISTED) lines.push(`and ${denied.length - MAX_LISTED} more`);
-  return [...lines, wayOut(refusal)].join('\n');
+  if (helpUrl) lines.push(`Your team's runbook: ${helpUrl}`);
+  return [...lines, allowAnnotations ? byAnnotation(refusal) : byPolicy(refusal), ...byOwnImages(refusal)].join('\n');
 }
 
-function wayOut({ denied, workload, context, waiver, isUpdate }: Refusal): string {
-  const namesContainers =
-    denied.length <= MAX_LISTED && denied.every(({ container }) => SAFE_WORD.test(container.name));
-  if (!context.policy.allowAnnotations) return policyExemption(denied, context.namespace, namesContainers);
-
+function byAnnotation({ denied, workload, context, waiver, isUpdate }: Refusal): string {
   // An exemption that is already there has to survive the paste, and a stale date would void the new one.
-  const { exempt, isVoided } = waiver;
-  const kept = [...exempt].filter((entry) => SAFE_WORD.test(entry)).slice(0, 10 * MAX_LISTED);
-  const added = denied.map(({ rule, container }) => (namesContainers ? `${rule}:${container.name}` : rule));
-  const value = [...new Set([...kept, ...added])].join(',');
+  const kept = [...waiver.exempt].filter((entry) => PLAIN_ENTRY.test(entry)).slice(0, 10 * MAX_LISTED);
+  const byName = namesContainers(denied);
+  const added = denied.map(({ rule, container }) => (byName ? `${rule}:${container.name}` : rule));
+  const required = requiredAnnotations(context.policy);
+  const annotations = [
+    [EXEMPT, [...new Set([...kept, ...added])].join(',')],
+    ...required.map((key) => [key, key === EXEMPT_REASON ? 'REASON' : 'YYYY-MM-DD']),
+  ];
+  const hasStaleDate = waiver.isVoided && !required.includes(EXEMPT_UNTIL);
   if (isUpdate) {
-    const target = `${workload.groupKind.toLowerCase()}/${shellWord(workload.name)} -n ${shellWord(context.namespace)}`;
-    const command = `kubectl annotate ${target} --overwrite ${EXEMPT}=${value}${isVoided ? ` ${EXEMPT_UNTIL}-` : ''}`;
-    return `To go ahead anyway, as for a rollback, run this and try again:\n  ${command}`;
+    const target = `${workload.groupKind.toLowerCase()}/${workload.name}`;
+    const pairs = [...annotations.map((pair) => pair.join('=')), ...(hasStaleDate ? [`${EXEMPT_UNTIL}-`] : [])];
+    const command = ['kubectl', 'annotate', target, '-n', context.namespace, '--overwrite', ...pairs].map(shellWord);
+    return `To go ahead anyway, as for a rollback, run this and try again. Its Pods are still patched:\n  ${command.join(' ')}`;
   }
-  const place = workload.kind === 'Pod' ? 'the Pod' : 'the Pod template';
-  const renew = isVoided ? `renew ${EXEMPT_UNTIL} and ` : '';
-  return `To go ahead anyway, ${renew}add this annotation to ${place}:\n  ${EXEMPT}: "${value}"`;
+  const place =
+    workload.kind === 'Pod'
+      ? "the Pod's annotations"
+      : `the ${workload.kind}'s own annotations, not its template's. Its Pods are then still patched`;
+  const lead = `To go ahead anyway, ${hasStaleDate ? `renew ${EXEMPT_UNTIL} and ` : ''}add this to ${place}:`;
+  return [lead, ...annotations.map(([key = '', value = '']) => `  ${key}: "${value}"`)].join('\n');
 }
 
-function policyExemption(denied: Finding[], namespace: string, namesContainers: boolean): string {
-  const list = (items: string[]): string => JSON.stringify([...new Set(items)]);
-  const containers = namesContainers ? `, containers: ${list(denied.map(({ container }) => container.name))}` : '';
-  const entry = `{ namespaces: ${list([namespace])}${containers}, rules: ${list(denied.map(({ rule }) => rule))} }`;
-  return `To go ahead anyway, have this added to the policy's exemptions:\n  - ${entry}`;
+/** An override, unlike an exemption, keeps the Pods patched. */
+function byPolicy({ denied, context }: Refusal): string {
+  const rules = [...new Set(denied.map(({ rule }) => `${rule}: { action: patch }`))].join(', ');
+  const entry = `{ namespaces: [${JSON.stringify(context.namespace)}], rules: { ${rules} } }`;
+  return `To go ahead anyway, have this added to the policy's overrides. Its Pods are then still patched:\n  - ${entry}`;
 }
 
-function shellWord(text: string): string {
-  return SAFE_WORD.test(text) ? text : 'NAME';
+function byOwnImages({ denied: [first], workload, context }: Refusal): string[] {
+  const lead = "If this is someone else's chart, have the policy";
+  if (context.policy.ownImages.includes('*')) {
+    return [
+      `${lead} name your own images. All others are then patched, and never refused:\n  ownImages: ["YOUR-REGISTRY/*"]`,
+    ];
+  }
+  const isFromChart = valueAt(workload.object, ['metadata', 'labels', 'app.kubernetes.io/managed-by']) === 'Helm';
+  return isFromChart && first
+    ? [`${lead}'s ownImages narrowed, so that it leaves out ${quote(first.container.image)}.`]
+    : [];
+}
+
+function namesContainers(denied: Finding[]): boolean {
+  return denied.length <= MAX_LISTED && denied.every(({ container }) => PLAIN_ENTRY.test(container.name));
 }

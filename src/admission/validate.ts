@@ -11,10 +11,9 @@ export function validate(workload: Workload, context: Context, old?: Workload): 
   // What a Pod lacks by now, it will never get.
   const { findings, notices, waiver } = evaluate(workload, context, { patch: !isPod, refuse: true }, old);
   const denied = findings.filter(({ action }) => action === 'deny');
-  const warnings = warningsFor(
-    findings.filter(({ action }) => action !== 'deny'),
-    notices,
-  );
+  // A refused object gets no Pods, so nothing is promised of them.
+  const warned = findings.filter(({ action }) => (denied.length > 0 ? action === 'warn' : true));
+  const warnings = warningsFor(warned, notices);
   const decision = { ...SKIPPED, workload, findings, warnings };
   if (denied.length === 0) return { ...decision, outcome: warnings.length > 0 ? 'warned' : 'allowed' };
   return {

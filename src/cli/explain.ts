@@ -1,7 +1,7 @@
 import { contextOf } from '../manifests/check.js';
 import { isDockerfile } from '../manifests/sources.js';
 import { readManifests } from '../manifests/workloads.js';
-import { evaluate } from '../policy/index.js';
+import { asWritten, evaluate } from '../policy/index.js';
 import { LEGEND, renderExplanation } from '../report/explanation.js';
 import { titleOf } from '../report/report.js';
 import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
@@ -22,7 +22,7 @@ export async function runExplain(paths: string[], flags: InputFlags): Promise<nu
       const { patched } = evaluate(workload, context);
       output += renderExplanation(
         titleOf({ ...workload, namespace: context.namespace }),
-        workload.pod,
+        asWritten(workload.pod),
         patched,
         colors,
       );

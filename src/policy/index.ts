@@ -6,7 +6,7 @@ export { describeFinding } from './evaluate/types.js';
 export type { Context, Evaluation, Finding, Notice, Permissions } from './evaluate/types.js';
 
 export { patchableTargets, pathOf, type Change } from './patch/fields.js';
-export { applyOperations, operationsFor, setRecord, type Operation } from './patch/json-patch.js';
+export { applyOperations, operationsFor, operationsToWithdraw, setRecord, type Operation } from './patch/json-patch.js';
 export { operationsToReapply } from './patch/reapply.js';
 export { asWritten, MAX_ANNOTATIONS_BYTES, readRecord, RECORD_ANNOTATION, writeRecord } from './patch/record.js';
 
@@ -14,14 +14,15 @@ export { describeEndpoint, sharedEndpoint, unresolvedPortName } from './pod/endp
 export { findKind, groupKindOf, WORKLOAD_KINDS, type WorkloadKind } from './pod/kinds.js';
 export type { Container, Pod } from './pod/pod.js';
 export { allowanceOf, PROBE_FIELDS, windowOf, type Probe } from './pod/probe.js';
-export { asShellCall, sleepSecondsOf } from './pod/shell.js';
+export { sleepOf } from './pod/hook.js';
+export { asShellCall } from './pod/shell.js';
 export { MIRROR_ANNOTATION, readWorkload, type Controller, type Workload } from './pod/workload.js';
 
 export { RULES } from './rules/index.js';
 export { MAX_SECONDS } from './rules/rule.js';
 
 export { ceilingOf, compareActions, isMode, milder, MODE_LABEL, MODES, type Mode } from './settings/actions.js';
-export { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL } from './settings/annotations.js';
+export { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL, requiredAnnotations } from './settings/annotations.js';
 export { policyWarnings } from './settings/exemptions.js';
 export { DEFAULT_POLICY, isExcluded, PolicyError, type Exemption, type Policy } from './settings/policy.js';
 

@@ -47,7 +47,7 @@ function starting({ startKill }: Timeline): Row {
   if (!startKill) return { stretches: [], captions: ['never killed'] };
   return {
     stretches: [{ seconds: startKill.latest, fill: '-', mark: 'K' }],
-    captions: [`killed after ${range(startKill)}`],
+    captions: lasting('killed', startKill),
   };
 }
 
@@ -58,9 +58,9 @@ function failing({ trafficStop, restart }: Timeline): Row {
     ...(restart ? [{ seconds: restart.latest, fill: isUnreadyFirst ? '-' : '=', mark: 'R' }] : []),
   ];
   const traffic = isUnreadyFirst
-    ? `traffic stops after ${range(trafficStop)}`
-    : `gets traffic ${restart ? 'until it restarts' : 'all the while'}`;
-  return { stretches, captions: [traffic, restart ? `restarts after ${range(restart)}` : 'never restarted'] };
+    ? lasting('traffic stops', trafficStop)
+    : [`gets traffic ${restart ? 'until it restarts' : 'all the while'}`];
+  return { stretches, captions: [...traffic, ...(restart ? lasting('restarts', restart) : ['never restarted'])] };
 }
 
 function stopping({ sigterm, sigkill }: Timeline, { isSidecar }: Container): Row {
@@ -103,6 +103,7 @@ function barOf(stretches: Stretch[], longest: number): string {
   }, '');
 }
 
-function range({ earliest, latest }: Span): string {
-  return `${earliest}-${latest} s`;
+function lasting(event: string, { earliest, latest, timingOut }: Span): string[] {
+  const caption = `${event} after ${earliest}-${latest} s`;
+  return timingOut === undefined ? [caption] : [caption, `or ${timingOut} s if its tries time out`];
 }

@@ -1,12 +1,14 @@
-import { sleepSecondsOf, unresolvedPortName, windowOf, type Container, type Pod, type Probe } from '../policy/index.js';
+import { sleepOf, unresolvedPortName, windowOf, type Container, type Pod, type Probe } from '../policy/index.js';
 
 /** Probes tick on their own clocks, so what they cause falls within one period. In seconds. */
 export interface Span {
   earliest: number;
   latest: number;
+  /** If every try runs into its timeout, where that takes longer. */
+  timingOut?: number;
 }
 
-/** What the kubelet does to one container, if its probes fail at once and not by timing out. */
+/** What the kubelet does to one container. */
 export interface Timeline {
   /** From its start, when a container that never comes up is killed. */
   startKill: Span | undefined;
@@ -39,10 +41,15 @@ export function timelineOf(container: Container, pod: Pod): Timeline {
 }
 
 function spanOf(probe: Probe | undefined, delay = 0): Span | undefined {
-  return probe && { earliest: delay + windowOf(probe) - probe.periodSeconds, latest: delay + windowOf(probe) };
+  if (!probe) return undefined;
+  const { periodSeconds, timeoutSeconds, failureThreshold } = probe;
+  const latest = delay + windowOf(probe);
+  const timingOut = timeoutSeconds > periodSeconds ? delay + failureThreshold * timeoutSeconds : undefined;
+  return { earliest: latest - periodSeconds, latest, timingOut };
 }
 
 function hookSecondsOf({ preStop }: Container): number | undefined {
   if (!preStop) return 0;
-  return sleepSecondsOf(preStop);
+  const sleep = sleepOf(preStop);
+  return sleep?.isExact ? sleep.seconds : undefined;
 }

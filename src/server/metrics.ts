@@ -37,11 +37,12 @@ export class Metrics {
     }
   }
 
-  recordReview(webhook: Webhook, { outcome, findings, changes }: Decision, seconds: number): void {
+  recordReview(webhook: Webhook, { outcome, findings, changes }: Decision, seconds: number, isDryRun: boolean): void {
     this.reviews.inc({ webhook, outcome });
+    this.duration.observe({ webhook }, seconds);
+    if (isDryRun) return;
     for (const { rule, action } of findings) this.findings.inc({ rule, action });
     for (const { rule } of changes) this.patches.inc({ rule });
-    this.duration.observe({ webhook }, seconds);
   }
 
   recordError(cause: ErrorCause): void {

@@ -59,7 +59,7 @@ function review(body: Buffer, webhook: Webhook, mode: Mode, { policy, log, metri
   const decision = admit(call, policy, dayOf(new Date()));
   const answer = encodeResponse(call, decision);
   logDecision(log, call, decision);
-  metrics.recordReview(webhook, decision, (performance.now() - start) / 1000);
+  metrics.recordReview(webhook, decision, (performance.now() - start) / 1000, call.request.dryRun);
   return answer;
 }
 

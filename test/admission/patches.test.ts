@@ -5,8 +5,6 @@ import { exec, http, pod, sharedEndpoint, sleepHook, slowStarter } from '../supp
 
 const RECORD = 'probeguard/patched';
 const patched = (containers: any, extras?: make.Extras) => admit(pod(containers, extras), { mode: 'patch' }).result;
-const startupFor = (fields: object, extras?: make.Extras) =>
-  patched(slowStarter(fields), extras).spec.containers[0].startupProbe;
 const grace = (seconds: number) => ({ spec: { terminationGracePeriodSeconds: seconds } });
 
 test('the patch is a few small additions, and the record has this stored form', () => {
@@ -33,55 +31,6 @@ test('the patch is a few small additions, and the record has this stored form', 
 test('patient liveness outlasts a long readiness window', () => {
   const container = sharedEndpoint({ readinessProbe: http('/healthz', 8080, { failureThreshold: 30 }) });
   expect(patched(container).spec.containers[0].livenessProbe.failureThreshold).toBe(31);
-});
-
-describe('the startup probe', () => {
-  test('copies the handler whole, with its timeout and without its delay', () => {
-    const handler = { httpGet: { path: '/l', port: 80, protocol: 'HTTP2' }, timeoutSeconds: 4 };
-    const livenessProbe = { ...handler, initialDelaySeconds: 10, periodSeconds: 20 };
-    expect(startupFor({ livenessProbe })).toEqual({ ...handler, periodSeconds: 2, failureThreshold: 150 });
-  });
-
-  test('never allows less than liveness did', () => {
-    expect(startupFor({ livenessProbe: http('/l', 80, { initialDelaySeconds: 601 }) }).failureThreshold).toBe(316);
-  });
-
-  test('takes its budget from the annotation', () => {
-    expect(
-      startupFor({}, { metadata: { annotations: { 'probeguard/startup-seconds': '900' } } }).failureThreshold,
-    ).toBe(450);
-  });
-
-  test('runs a command no more often than the other probes do', () => {
-    const probes = {
-      livenessProbe: { ...exec('a'), periodSeconds: 30 },
-      readinessProbe: { ...exec('b'), periodSeconds: 7 },
-    };
-    expect(startupFor(probes)).toMatchObject({ periodSeconds: 7, failureThreshold: 43 });
-  });
-
-  test("copies Istio's rewritten handler, which its agent knows", () => {
-    expect(patched(make.behindIstio()).spec.containers[0].startupProbe.httpGet).toEqual({
-      path: '/app-health/app/livez',
-      port: 15020,
-    });
-  });
-
-  test('is not added for an unknown port name, a number that JSON cannot carry, or to a native sidecar', () => {
-    expect(startupFor({ livenessProbe: http('/l', 'nowhere') })).toBeUndefined();
-    expect(startupFor({ livenessProbe: http('/l', 80, { terminationGracePeriodSeconds: 2 ** 63 }) })).toBeUndefined();
-    const sidecar = slowStarter({ name: 'side', restartPolicy: 'Always' });
-    const object = pod(make.soundContainer(), { spec: { initContainers: [sidecar] } });
-    expect(briefly(object)).toEqual(['missing-startup-probe:side=warn']);
-    expect(admit(object).isPatched).toBe(false);
-  });
-
-  test("is added to a StatefulSet's exec liveness only where readiness runs the same", () => {
-    const metadata = make.ownedBy('StatefulSet');
-    expect(startupFor({ livenessProbe: exec('quorum'), readinessProbe: exec('ping') }, { metadata })).toBeUndefined();
-    expect(startupFor({ livenessProbe: exec('ping'), readinessProbe: exec('ping') }, { metadata })).toBeDefined();
-    expect(startupFor({}, { metadata })).toBeDefined();
-  });
 });
 
 describe('the sleep', () => {
@@ -165,7 +114,7 @@ test.each([
 
 test.each([
   ['its annotations', pod(slowStarter(), { metadata: { annotations: { full: 'é'.repeat(131_000) } } })],
-  ['etcd', pod(slowStarter({ livenessProbe: exec('x'.repeat(800_000)) }))],
+  ['etcd', pod(slowStarter({ livenessProbe: http('x'.repeat(800_000)) }))],
 ])('a Pod that would outgrow %s is not patched', (_, object) => {
   expect(call('mutate', object)).toMatchObject({ operations: [], warnings: [expect.stringContaining('too large')] });
 });

@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
 import { admit, call, verdictOn } from '../support/admit.js';
 import { pods, SEEDED } from '../support/arbitraries.js';
-import { plain } from '../support/objects.js';
+import { ownedBy, plain } from '../support/objects.js';
 
 const PATCH = { mode: 'patch' } as const;
 
@@ -32,12 +33,67 @@ test('every field is kept, known or not, and numbers only rise', () => {
   forPatchedPods((before, after) => {
     for (const { op, path, value } of jsonPatch.compare(before.spec, after.spec) as any[]) {
       expect(op).not.toBe('remove');
-      expect(path).toMatch(/\/(startupProbe|lifecycle|preStop|failureThreshold|terminationGracePeriodSeconds)$/);
+      expect(path).toMatch(
+        /\/(startupProbe|lifecycle|preStop|failureThreshold|initialDelaySeconds|terminationGracePeriodSeconds)$/,
+      );
       const old = op === 'replace' ? jsonPatch.getValueByPointer(before.spec, path) : null;
       if (old !== null) expect(value).toBeGreaterThan(old);
       if (path.endsWith('failureThreshold')) expect(value).toBeLessThan(2 ** 31);
     }
   });
+});
+
+test('a patch never adds a readiness condition that the table does not allow', () => {
+  const handlerOf = ({ httpGet, tcpSocket, grpc, exec }: any, ports: any[] = []) => {
+    const network = httpGet ?? tcpSocket ?? grpc;
+    const port = ports.find(({ name }) => name === network?.port)?.containerPort ?? network?.port;
+    const request = httpGet && {
+      ...httpGet,
+      port,
+      scheme: httpGet.scheme ?? 'HTTP',
+      path: (httpGet.path ?? '').replace(/^\//, ''),
+    };
+    return {
+      port,
+      host: network?.host,
+      request,
+      command: exec?.command,
+      isTcp: Boolean(tcpSocket),
+      isGrpc: Boolean(grpc),
+    };
+  };
+  const rows = { implied: 0, short: 0, notCopied: 0 };
+  const owners = fc.constantFrom(undefined, 'ReplicaSet', 'DaemonSet', 'StatefulSet');
+  fc.assert(
+    fc.property(pods, owners, fc.boolean(), (generated, owner, isShared) => {
+      const before = plain({ ...generated, metadata: { name: 'a', ...(owner && ownedBy(owner)) } });
+      const [first] = before.spec.containers;
+      if (isShared && first.readinessProbe) first.livenessProbe = { ...first.readinessProbe, timeoutSeconds: 2 };
+      const after = call('mutate', before, PATCH).result;
+      for (const list of ['containers', 'initContainers']) {
+        before.spec[list].forEach(
+          ({ livenessProbe: liveness, readinessProbe: readiness, startupProbe, ports }: any, index: number) => {
+            const result = after.spec[list][index];
+            expect(result.readinessProbe).toEqual(readiness);
+            if (startupProbe || !result.startupProbe) return void (liveness && !startupProbe && rows.notCopied++);
+
+            const [live, ready] = [handlerOf(liveness, ports), readiness && handlerOf(readiness, ports)];
+            expect(handlerOf(result.startupProbe, ports)).toEqual(live);
+            expect([list, live.host, typeof live.port === 'string']).toEqual(['containers', undefined, false]);
+            const isSame =
+              isDeepStrictEqual(live, ready) && (liveness.timeoutSeconds ?? 1) >= (readiness.timeoutSeconds ?? 1);
+            if (isSame || (live.isTcp && live.port === ready?.port && !ready.host)) return void rows.implied++;
+            const allowance =
+              (liveness.initialDelaySeconds ?? 0) + (liveness.periodSeconds ?? 10) * (liveness.failureThreshold ?? 3);
+            expect([live.command, allowance <= 60, owner === 'StatefulSet']).toEqual([undefined, true, false]);
+            rows.short++;
+          },
+        );
+      }
+    }),
+    { ...SEEDED, numRuns: 1000 },
+  );
+  expect(Math.min(...Object.values(rows)), JSON.stringify(rows)).toBeGreaterThan(20);
 });
 
 test("the application's shutdown time never shrinks, whatever stops it", () => {

@@ -1,9 +1,18 @@
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { admit, briefly, call } from '../support/admit.js';
 import * as make from '../support/objects.js';
 import { deployment, ownedBy, pod, sharedEndpoint, slowStarter, workload } from '../support/objects.js';
 
-const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'ReplicationController', 'Rollout'];
+const WORKLOADS = [
+  'Deployment',
+  'StatefulSet',
+  'DaemonSet',
+  'ReplicaSet',
+  'ReplicationController',
+  'Rollout',
+  'DeploymentConfig',
+];
 const badPod = (metadata = {}, spec = {}) => pod(sharedEndpoint(), { metadata, spec });
 const from = (username: string) => ({ request: { userInfo: { username } } });
 const withMetadata = (object: any, metadata: object) => ({ ...object, metadata: { ...object.metadata, ...metadata } });
@@ -16,7 +25,7 @@ test.each<[string, any, object, boolean, boolean]>([
     badPod({ ownerReferences: [{ apiVersion: 'apps/v1', kind: 'ReplicaSet' }] }),
     {},
     true,
-    true,
+    false,
   ],
   ...WORKLOADS.map((kind): any => [`a Pod of a ${kind}`, badPod(ownedBy(kind)), {}, true, false]),
   ["an operator's Pod", badPod(ownedBy('StrimziPodSet')), {}, false, false],
@@ -33,6 +42,31 @@ test.each<[string, any, object, boolean, boolean]>([
     'a workload that has a controller',
     withMetadata(workload('ReplicaSet', sharedEndpoint()), ownedBy('Deployment')),
     {},
+    false,
+    false,
+  ],
+  [
+    "a workload that an operator's installer owns",
+    withMetadata(deployment(sharedEndpoint()), {
+      ownerReferences: [{ kind: 'ClusterServiceVersion', controller: false }],
+    }),
+    {},
+    false,
+    false,
+  ],
+  ["a Pod with someone else's image", badPod(), { policy: { ownImages: ['registry.example/*'] } }, true, false],
+  [
+    'a Pod with an own image from Docker Hub',
+    badPod(),
+    { policy: { ownImages: ['docker.io/library/app:*'] } },
+    true,
+    true,
+  ],
+  ['a Pod in an excluded namespace', badPod(), { policy: { excludedNamespaces: ['sh*'] } }, false, false],
+  [
+    'a workload in an excluded namespace',
+    deployment(sharedEndpoint()),
+    { policy: { excludedNamespaces: ['shop'] } },
     false,
     false,
   ],
@@ -75,17 +109,17 @@ describe('an update of a workload', () => {
     expect(refusal).not.toContain('container "app"');
   });
 
-  test('ends with the command that lifts the refusal', () => {
-    expect(refusalOf(bad, good).split('\n').at(-1)).toBe(
+  test('gives the command that lifts the refusal', () => {
+    expect(refusalOf(bad, good).split('\n')[2]).toBe(
       '  kubectl annotate deployment.apps/web -n shop --overwrite probeguard/exempt=shared-endpoint:app',
     );
   });
 
   test('keeps an exemption that is there in that command, and drops a date that would void it', () => {
     const annotated = (annotations: object) => refusalOf(bad, withMetadata(good, { annotations }));
-    expect(annotated({ 'probeguard/exempt': 'shell-pid1' })).toMatch(/exempt=shell-pid1,shared-endpoint:app$/);
+    expect(annotated({ 'probeguard/exempt': 'shell-pid1' })).toMatch(/exempt=shell-pid1,shared-endpoint:app$/m);
     expect(annotated({ 'probeguard/exempt': 'all', 'probeguard/exempt-until': '2020-01-01' })).toMatch(
-      /exempt=shared-endpoint:app probeguard\/exempt-until-$/,
+      /exempt=shared-endpoint:app probeguard\/exempt-until-$/m,
     );
   });
 
@@ -95,9 +129,11 @@ describe('an update of a workload', () => {
     expect(briefly(withMetadata(bad, exempt))).toContain('shared-endpoint:app=patch');
   });
 
-  test('names an exemption in the policy where annotations are not allowed', () => {
+  test('names an override in the policy where annotations are not allowed', () => {
     const refusal = refusalOf(withMetadata(bad, exempt), good, { allowAnnotations: false });
-    expect(refusal).toContain('- { namespaces: ["shop"], containers: ["app"], rules: ["shared-endpoint"] }');
+    expect(refusal).toContain('- { namespaces: ["shop"], rules: { shared-endpoint: { action: patch } } }');
+    const overrides = parse(refusal.split('\n')[2]);
+    expect(briefly(bad, { policy: { overrides } })).toContain('shared-endpoint:app=patch');
   });
 
   test.each([
@@ -110,6 +146,9 @@ describe('an update of a workload', () => {
     ['StatefulSet', { observedGeneration: 2, replicas: 3, availableReplicas: 3 }, true],
     ['ReplicaSet', { replicas: 3 }, false],
     ['Rollout', { observedGeneration: 'abc', replicas: 4, availableReplicas: 3 }, false],
+    ['Rollout', { replicas: 3, availableReplicas: 3, phase: 'Healthy' }, true],
+    ['Rollout', { replicas: 3, availableReplicas: 3, abort: true }, false],
+    ['Rollout', { replicas: 3, availableReplicas: 3, phase: 'Degraded' }, false],
   ])('of a %s with the status %j is refused: %s', (kind, status, isRefused) => {
     const old = workload(kind, slowStarter());
     const oldObject = { ...old, spec: { ...old.spec, replicas: 3 }, status };
@@ -118,12 +157,50 @@ describe('an update of a workload', () => {
 });
 
 describe('what the user reads', () => {
-  test('a refusal ends with the exemption to paste', () => {
-    const { status } = call('validate', deployment(sharedEndpoint()));
-    expect(status.code).toBe(403);
-    expect(status.message).toMatch(
-      /add this annotation to the Pod template:\n {2}probeguard\/exempt: "shared-endpoint:app"$/,
+  test('a refusal gives the cure, then the safest way past, then ownImages, and promises no patch', () => {
+    const { status, warnings } = call('validate', deployment(sharedEndpoint()));
+    expect([status.code, warnings]).toEqual([403, undefined]);
+    expect(status.message.split('\n')).toEqual([
+      expect.stringMatching(/^shared-endpoint: .*; give liveness its own endpoint/),
+      "To go ahead anyway, add this to the Deployment's own annotations, not its template's. Its Pods are then still patched:",
+      '  probeguard/exempt: "shared-endpoint:app"',
+      "If this is someone else's chart, have the policy name your own images. All others are then patched, and never refused:",
+      '  ownImages: ["YOUR-REGISTRY/*"]',
+    ]);
+    expect(admit(pod(sharedEndpoint())).warnings).toEqual([]);
+  });
+
+  test('once ownImages is set, only a Helm release hears of it', () => {
+    const refusalOf = (labels: object) =>
+      admit(withMetadata(deployment(sharedEndpoint()), { labels }), { policy: { ownImages: ['app:*'] } }).refusal;
+    expect(refusalOf({})).not.toContain('ownImages');
+    expect(refusalOf({ 'app.kubernetes.io/managed-by': 'Helm' })).toMatch(
+      /ownImages narrowed, so that it leaves out "app:1".$/,
     );
+  });
+
+  test("a refusal has the team's runbook, and the annotations that the policy requires", () => {
+    const policy = {
+      helpUrl: 'https://wiki.example/probes#shared',
+      requireExemptReason: true,
+      requireExemptUntil: true,
+    };
+    const attempt = (annotations: object) =>
+      admit(withMetadata(deployment(sharedEndpoint()), { annotations }), { policy });
+    const exempt = { 'probeguard/exempt': 'shared-endpoint', 'probeguard/exempt-until': '2027-07-01' };
+    const { refusal, warnings } = attempt({ ...exempt, 'probeguard/exempt-reason': ' ' });
+    expect(refusal).toContain("\nYour team's runbook: https://wiki.example/probes#shared\n");
+    expect(refusal).toContain('\n  probeguard/exempt-reason: "REASON"\n  probeguard/exempt-until: "YYYY-MM-DD"\n');
+    expect(warnings).toEqual([
+      'annotation probeguard/exempt is ignored: the policy requires probeguard/exempt-reason beside it',
+    ]);
+    expect(attempt({ ...exempt, 'probeguard/exempt-reason': 'static page' }).refusal).toBeUndefined();
+  });
+
+  test("a Rollout's own name is one word of the command", () => {
+    const named = (container: object) => workload('Rollout', container, { name: "x; touch 'y' #" });
+    const { refusal } = admit(named(sharedEndpoint()), { request: { oldObject: named(make.soundContainer()) } });
+    expect(refusal).toContain(`kubectl annotate 'rollout.argoproj.io/x; touch '\\''y'\\'' #' -n shop`);
   });
 
   test('routine patches share one line, after the graver warnings', () => {
@@ -146,7 +223,7 @@ describe('what the user reads', () => {
   test("a Rollout's container name never gets into the command", () => {
     const oldObject = workload('Rollout', make.soundContainer());
     const { refusal } = admit(workload('Rollout', sharedEndpoint({ name: '$(reboot)' })), { request: { oldObject } });
-    expect(refusal).toMatch(/probeguard\/exempt=shared-endpoint$/);
+    expect(refusal).toMatch(/probeguard\/exempt=shared-endpoint$/m);
   });
 
   test('a Pod with more containers than the limit is let through unchecked', () => {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { exec, http, pod, sleepHook, soundContainer } from '../support/objects.js';
+import { admit } from '../support/admit.js';
+import { exec, http, pod, sleepHook, slowStarter, soundContainer } from '../support/objects.js';
 import { output, probeguard } from '../support/process.js';
 
 const explain = (object: unknown) => output(probeguard(['explain', '-'], { input: JSON.stringify(object) }));
@@ -27,9 +28,23 @@ test.concurrent.each([
     { lifecycle: { preStop: exec('drain') } },
     /SIGTERM when its hook ends\n +SIGKILL at 30 s/,
   ],
+  [
+    'tries that take longer than their period',
+    { startupProbe: undefined, livenessProbe: http('/l', 80, { periodSeconds: 2, timeoutSeconds: 10 }) },
+    /killed after 4-6 s\n +or 30 s if its tries time out\n.*killed after 298-300 s\n +or 1500 s if its tries time out/,
+  ],
+  ['a postponement', { startupProbe: undefined, livenessProbe: exec('a') }, /as patched .*killed after 320-330 s/],
 ])('with %s', async (_, fields, expected) => {
   expect(await explain(pod(soundContainer(fields)))).toMatch(expected);
 });
+
+test.each([http('/l'), exec('a')])(
+  'a Pod from the cluster is explained as its file is, with the liveness probe %j',
+  async (livenessProbe) => {
+    const file = pod(slowStarter({ livenessProbe }));
+    expect(await explain(admit(file).result)).toBe(await explain(file));
+  },
+);
 
 test('hours of waiting still fit 80 columns', async () => {
   const slow = http('/', 80, { periodSeconds: 3600, failureThreshold: 10 });

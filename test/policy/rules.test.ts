@@ -1,114 +1,20 @@
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { describeFinding } from '../../src/policy/index.js';
 import { RULE_IDS } from '../../src/policy/rules/index.js';
 import { briefly, verdictOn } from '../support/admit.js';
-import { exec, http, pod, sleepHook, soundContainer } from '../support/objects.js';
+import { fixturesOf, podFor } from '../support/fixtures.js';
+import { exec, http, pod, soundContainer } from '../support/objects.js';
 
 const shared = (liveness = {}, readiness = {}) => ({
   livenessProbe: http('/h', 80, liveness),
   readinessProbe: http('/h', 80, readiness),
 });
-const shell = (script: string, ...start: string[]) => ({
-  command: [...(start.length > 0 ? start : ['sh', '-c']), script],
-});
-const hook = (...command: string[]) => ({ lifecycle: { preStop: exec(...command) } });
 const noProbes = { startupProbe: undefined, livenessProbe: undefined, readinessProbe: undefined };
 
-/** What differs from a sound container. `words` is the exact finding for the first one that fails. */
-const FIXTURES: Record<string, { words: string; fails: Record<string, object>; passes: Record<string, object> }> = {
-  'shared-endpoint': {
-    words:
-      'container "app" uses GET :80/h for liveness and readiness, so a slow dependency restarts every replica; give liveness its own endpoint, or raise its failureThreshold to 12',
-    fails: { 'one path': shared(), 'one path, timed differently': shared({ periodSeconds: 30 }) },
-    passes: {
-      'startup shares with readiness': { startupProbe: http('/readyz') },
-      'no readiness': { readinessProbe: undefined },
-    },
-  },
-  'missing-startup-probe': {
-    words:
-      'container "app" has liveness and no startup probe, so a start slower than 45 s is killed again and again; add a startupProbe with the same handler',
-    fails: {
-      'liveness alone': { startupProbe: undefined, livenessProbe: http('/l', 80, { initialDelaySeconds: 15 }) },
-      null: { startupProbe: null },
-    },
-    passes: { 'no liveness': noProbes },
-  },
-  'missing-prestop': {
-    words:
-      'container "app" has no preStop hook, so it gets SIGTERM before it has left its Service and rollouts drop requests; add lifecycle.preStop.sleep.seconds: 5 and as much terminationGracePeriodSeconds',
-    fails: { 'no lifecycle': { lifecycle: undefined }, 'only postStart': { lifecycle: { postStart: exec('true') } } },
-    passes: { 'a hook of any kind': { lifecycle: { preStop: http('/drain') } } },
-  },
-  'prestop-exceeds-grace': {
-    words:
-      'container "app" sleeps 30 s in preStop with a grace period of 30 s, so it is killed 2 s after SIGTERM; raise terminationGracePeriodSeconds to 30 plus the time it needs to shut down',
-    fails: {
-      native: { lifecycle: sleepHook(30) },
-      exec: hook('/bin/sleep', '45'),
-      'in a shell': hook('sh', '-c', 'sleep 1m && nginx -s quit'),
-    },
-    passes: {
-      'a second to spare': { lifecycle: sleepHook(29) },
-      'unknown length': hook('sh', '-c', 'sleep $N'),
-      'no sleep': hook('drain', '60'),
-    },
-  },
-  'shell-pid1': {
-    words:
-      'container "app" runs its program under a shell, so SIGTERM may never reach it and it is killed in mid-request; start the program with exec, or without the shell',
-    fails: {
-      'sh -c': shell('node app.js'),
-      'script in args': { command: ['/bin/bash'], args: ['-ec', 'app'] },
-      'through env, with options': shell('app', '/usr/bin/env', 'bash', '-eo', 'pipefail', '-c'),
-      'exec only in a comment': shell('# then; exec it\napp'),
-      'exec only redirects': shell('exec 2>&1; app'),
-      "another program's exec": shell('bundle exec rails s'),
-    },
-    passes: {
-      exec: shell('migrate && A=1 exec app'),
-      'exec in a branch': shell('if true; then exec app; fi'),
-      trap: shell('trap "kill $!" TERM\napp & wait'),
-      'a script file': { command: ['sh', '/start.sh', '-c'] },
-      'under an init': shell('app', 'tini', '--', 'sh', '-c'),
-      'args alone': { args: ['sh', '-c', 'app'] },
-    },
-  },
-  'hasty-liveness': {
-    words:
-      'container "app" fails liveness after 9 s, so a short pause restarts it; raise failureThreshold to at least 4',
-    fails: {
-      'a short window': { livenessProbe: http('/l', 80, { periodSeconds: 3 }) },
-      'one failure': { livenessProbe: http('/l', 80, { periodSeconds: 60, failureThreshold: 1 }) },
-    },
-    passes: {
-      'exactly 10 s': { livenessProbe: http('/l', 80, { periodSeconds: 5, failureThreshold: 2 }) },
-      'zeros, which mean the defaults': { livenessProbe: http('/l', 80, { periodSeconds: 0, failureThreshold: 0 }) },
-    },
-  },
-  'unknown-probe-port': {
-    words:
-      'container "app" does not declare the port "web" of its readinessProbe, so it never turns ready; add the name to this container\'s ports, or use the number',
-    fails: {
-      httpGet: { readinessProbe: http('/r', 'web') },
-      tcpSocket: { livenessProbe: { tcpSocket: { port: 'web' } } },
-    },
-    passes: { declared: { readinessProbe: http('/r', 'web'), ports: [{ name: 'web', containerPort: 80 }] } },
-  },
-  'missing-readiness-probe': {
-    words:
-      'container "app" declares port 80 and the Pod has no readiness probe, so it gets traffic before it can serve; add a readinessProbe',
-    fails: { 'a port': { ...noProbes, ports: [{ containerPort: 80 }] } },
-    passes: { 'no port': noProbes, 'a startup probe': { readinessProbe: undefined, ports: [{ containerPort: 80 }] } },
-  },
-};
-
-test('every rule has fixtures', () => {
-  expect(Object.keys(FIXTURES)).toEqual(RULE_IDS);
-});
-
-describe.each(Object.entries(FIXTURES))('%s', (id, { words, fails, passes }) => {
-  const findingsFor = (fields: object) => verdictOn(pod(soundContainer(fields))).findings;
+describe.each(RULE_IDS)('%s', (id) => {
+  const { bad, good, words, fails, passes } = fixturesOf(id);
+  const findingsFor = (fields: unknown) => verdictOn(podFor(fields)).findings;
 
   test('says what is wrong, what follows and the fix', () => {
     expect(findingsFor(Object.values(fails)[0]).map(describeFinding)).toEqual([`${id}: ${words}`]);
@@ -119,6 +25,36 @@ describe.each(Object.entries(FIXTURES))('%s', (id, { words, fails, passes }) => 
   test.each(Object.entries(passes))('passes %s', (_, fields) => {
     expect(findingsFor(fields)).toEqual([]);
   });
+  test("finds the docs' bad example, and not their good one", () => {
+    const isFound = (text: string) =>
+      verdictOn(pod({ name: 'app', ...parse(text) })).findings.some(({ rule }) => rule === id);
+    expect([isFound(bad), isFound(good)]).toEqual([true, false]);
+  });
+});
+
+test.each([
+  [
+    http('/actuator/health'),
+    'so a slow dependency restarts every replica; use /actuator/health/liveness for liveness and /actuator/health/readiness for readiness (management.endpoint.health.probes.enabled=true turns them on), or raise its failureThreshold to 12',
+  ],
+  [
+    { tcpSocket: { port: 80 } },
+    'so readiness tells nothing more than liveness; give readiness a check of whether it can serve, or raise the liveness failureThreshold to 12',
+  ],
+  [exec('pgrep', 'app'), 'so readiness tells nothing more than liveness'],
+  [exec('redis-cli', 'ping'), 'so a slow dependency restarts every replica; give liveness its own endpoint'],
+])('sharing %j is refused for its true reason', (probe, words) => {
+  const { findings } = verdictOn(pod(soundContainer({ livenessProbe: probe, readinessProbe: probe })));
+  expect(findings.map((finding) => [finding.action, describeFinding(finding)])).toEqual([
+    ['deny', expect.stringContaining(words)],
+  ]);
+});
+
+test.each([
+  [{ readinessProbe: http('/r', '${PORT}') }, {}, 'has the placeholder "${PORT}" as the port of its readinessProbe'],
+  [{}, { initContainers: [{ name: 'init', lifecycle: {} }] }, 'without restartPolicy Always has a lifecycle'],
+])('%j in %j gets a notice', (fields, spec, words) => {
+  expect(verdictOn(pod(soundContainer(fields), { spec })).notices).toEqual([expect.stringContaining(words)]);
 });
 
 describe('patient liveness', () => {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { matchesGlob } from '../../src/base/glob.js';
 import { DEFAULT_POLICY } from '../../src/policy/settings/policy.js';
+import { policyWarnings } from '../../src/policy/index.js';
 import { parsePolicy } from '../../src/policy/settings/schema.js';
 import { briefly, verdictOn } from '../support/admit.js';
 import { deployment, pod, sharedEndpoint, slowStarter } from '../support/objects.js';
@@ -42,6 +43,8 @@ describe('the policy file', () => {
     ['exemptions: [{ images: }]', 'exemptions[0].images: expected array'],
     ['patchOwners: [strimzipodsets]', 'patchOwners[0]: expected Kind.group'],
     ['mode: warn\nmode: patch', 'Map keys must be unique at line 2'],
+    ['helpUrl: javascript:alert(1)', 'helpUrl: expected an http or https URL'],
+    ['excludedNamespaces: [a.b]', 'excludedNamespaces[0]: expected a namespace'],
     ['- warn', 'the policy: expected object'],
     ['exemptions: [{ images: [*/app] }]', 'Unresolved alias'],
   ])('%j is refused: %s', (text, message) => {
@@ -109,6 +112,15 @@ test.each([
   );
   expect(briefly(object)).toEqual(findings);
   expect(verdictOn(object).notices).toEqual(notice ? [expect.stringContaining(notice)] : []);
+});
+
+test.each([
+  ['exemptions: [{ reason: to be filled in }]', 1],
+  ["exemptions: [{ images: ['*'], labels: {}, rules: [all] }]", 1],
+  ["excludedNamespaces: ['*']", 1],
+  ['exemptions: [{ rules: [shell-pid1] }, { namespaces: [a] }, { labels: { a: b } }, { images: [] }]', 0],
+])('%s loads, with %i warning that it covers everything', (text, count) => {
+  expect(policyWarnings(parsePolicy(text))).toEqual(Array(count).fill(expect.stringContaining('everything')));
 });
 
 test('a setting on the workload, and not on its template, is pointed out', () => {

@@ -43,6 +43,33 @@ test('an upload that never ends does not hold up the exit', () =>
     expect(await once(child, 'exit')).toEqual([0, null]);
   }));
 
+test('a log that nobody reads holds up neither reviews nor the exit', () =>
+  withServer({ flags: ['--drain-seconds=0', '--log-level=debug'] }, async ({ child, post, log }) => {
+    const agent = new Agent({ keepAlive: true });
+    const wordy = reviewOf(pod(Array.from({ length: 10 }, (_, n) => ({ name: String(n).repeat(100) }))));
+    const overfill = async () => {
+      child.stdout!.pause();
+      for (let count = 0; count < 1000; count++) expect((await post('/mutate', wordy, { agent })).status).toBe(200);
+    };
+    await overfill();
+    child.stdout!.resume();
+    await eventually(
+      () => expect(log.at(-1).dropped + log.filter(({ msg }) => msg === 'patched').length).toBe(1000),
+      10,
+    );
+    await overfill();
+    child.kill('SIGTERM');
+    expect(await once(child, 'exit')).toEqual([0, null]);
+  }));
+
+test('an exemption of everything is logged at the start', () =>
+  withServer(
+    { files: { 'p.yaml': 'exemptions: [{ reason: later }]' }, flags: ['--policy=p.yaml'] },
+    async ({ log }) => {
+      expect(log[0]).toMatchObject({ level: 'warn', msg: expect.stringContaining('exempts everything') });
+    },
+  ));
+
 test('a blocked event loop fails /livez', () =>
   withServer(withFault('blocked-loop'), async ({ child, health }) => {
     child.kill('SIGUSR2');

@@ -2,9 +2,11 @@ import { once } from 'node:events';
 import { Agent } from 'node:https';
 import { connect } from 'node:tls';
 import { expect, test } from 'vitest';
-import { deployment, exec, pod, reviewOf, sharedEndpoint, slowStarter } from '../support/objects.js';
+import { call } from '../support/admit.js';
+import { deployment, exec, http, ownedBy, pod, reviewOf, sharedEndpoint, slowStarter } from '../support/objects.js';
 import { eventually, output, run } from '../support/process.js';
 import { withServer } from '../support/server.js';
+import { expectWorstInputAnswered } from '../support/worst-input.js';
 
 const MIB = 1024 * 1024;
 const BAD = reviewOf(pod(sharedEndpoint()));
@@ -69,7 +71,7 @@ test('a body of 7 MiB is read, and a larger one gets 413, with or without a leng
 
 test('__proto__ is a key like any other, and is copied with its probe', () =>
   withServer({}, async ({ post }) => {
-    const body = JSON.stringify(reviewOf(pod(slowStarter({ livenessProbe: { ...exec('a'), KEY: { polluted: 1 } } }))));
+    const body = JSON.stringify(reviewOf(pod(slowStarter({ livenessProbe: { ...http('/l'), KEY: { polluted: 1 } } }))));
     const { response } = (await post('/mutate', body.replace('KEY', '__proto__'))).body;
     expect(atob(response.patch)).toContain('"__proto__":{"polluted":1}');
   }));
@@ -78,18 +80,7 @@ test('the worst input gets an answer each time, and the server lives on', () =>
   withServer({}, async ({ port, ca, health }) => {
     const env = { HOST: '127.0.0.1', PORT: String(port), CA: ca };
     const statuses = JSON.parse(await output(run(process.execPath, ['test/cluster/programs/bad-input.js'], { env })));
-    const [answered, tooLarge] = [
-      [200, 200, 200],
-      [413, 413, 413],
-    ];
-    expect(statuses).toMatchObject({
-      usual: answered,
-      large: answered,
-      containers: answered,
-      deep: answered,
-      deeper: tooLarge,
-      after: 200,
-    });
+    expectWorstInputAnswered(statuses);
     expect((await health('/livez')).status).toBe(200);
   }));
 
@@ -130,6 +121,22 @@ test('metrics count each review and finding once, with no name in a label', () =
     expect(Number(/^probeguard_certificate_expiry_timestamp_seconds (\d+)/m.exec(text)![1])).toBeGreaterThan(
       Date.now() / 1000,
     );
+  }));
+
+test("metrics count a reinvoked Pod's findings once, and no dry run's", () =>
+  withServer({}, async ({ post, health }) => {
+    const underShell = (name: string) => ({ name, command: ['sh', '-c', 'run'] });
+    const first = pod(underShell('app'), { metadata: ownedBy('ReplicaSet') });
+    const second = call('mutate', first).result;
+    second.spec.containers.push(underShell('added'));
+    for (const object of [first, second, call('mutate', second).result]) await post('/mutate', reviewOf(object));
+    await post('/mutate', reviewOf(first, { dryRun: true }));
+    await post('/validate', reviewOf(deployment(sharedEndpoint()), { dryRun: true }));
+    expect((await health('/metrics')).text.match(/^probeguard_(findings|patches).* [1-9].*/gm)).toEqual([
+      'probeguard_findings_total{rule="missing-prestop",action="patch"} 2',
+      'probeguard_findings_total{rule="shell-pid1",action="warn"} 2',
+      'probeguard_patches_total{rule="missing-prestop"} 3',
+    ]);
   }));
 
 test('even at the debug level, logs hold no env value, command or annotation value', () =>

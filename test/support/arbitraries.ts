@@ -9,29 +9,44 @@ const seconds = fc.oneof(fc.integer({ min: 1, max: 60 }), fc.constantFrom(600, 2
 const port = fc.constantFrom(80, 8080, 'web', 'undeclared');
 const word = fc.constantFrom('check', 'on', '010', '1:30', 'a: b', '# c', "it's", 'one\ntwo\n', '*', '', 'é');
 
-const handler = fc.oneof(
+const hookHandler = fc.oneof(
   fc.record({
-    httpGet: merged(fc.record({ port }), some({ path: fc.constantFrom('/a', 'a', '/b?c,d'), future: word })),
+    httpGet: merged(
+      fc.record({ port }),
+      some({ path: fc.constantFrom('/a', 'a', '/b?c,d'), future: word, scheme: fc.constantFrom('HTTP', 'HTTPS') }),
+      fc.constantFrom({}, {}, {}, { host: 'db' }),
+    ),
   }),
   fc.record({ tcpSocket: fc.record({ port }) }),
-  fc.constant({ grpc: { port: 9000 } }),
   fc.record({ exec: fc.record({ command: fc.array(word, { minLength: 1, maxLength: 3 }) }) }),
 );
+const handler = fc.oneof({ arbitrary: hookHandler, weight: 3 }, fc.constant({ grpc: { port: 9000 } }));
 const probe = merged(
   handler,
-  some({ initialDelaySeconds: seconds, periodSeconds: seconds, failureThreshold: seconds }),
+  some({
+    initialDelaySeconds: seconds,
+    periodSeconds: seconds,
+    timeoutSeconds: fc.constantFrom(1, 5),
+    failureThreshold: seconds,
+  }),
 );
 const killingProbe = merged(probe, some({ terminationGracePeriodSeconds: fc.integer({ min: 1, max: 60 }) }));
 
-const container = some({
-  livenessProbe: killingProbe,
-  readinessProbe: probe,
-  startupProbe: fc.option(killingProbe, { freq: 2 }),
-  lifecycle: fc.option(some({ preStop: handler, postStart: handler })),
-  ports: fc.constant([{ name: 'web', containerPort: 8080 }]),
-  args: fc.array(word, { maxLength: 2 }),
-  future: word,
-});
+const killingProbes = fc.oneof(
+  { arbitrary: fc.record({ livenessProbe: killingProbe }), weight: 2 },
+  some({ livenessProbe: killingProbe, startupProbe: fc.option(killingProbe, { freq: 2 }) }),
+);
+
+const container = merged(
+  killingProbes,
+  some({
+    readinessProbe: probe,
+    lifecycle: fc.option(some({ preStop: hookHandler, postStart: hookHandler })),
+    ports: fc.constant([{ name: 'web', containerPort: 8080 }]),
+    args: fc.array(word, { maxLength: 2 }),
+    future: word,
+  }),
+);
 
 const NAMES = ['app', 'web', 'istio-proxy', 'queue-proxy'];
 

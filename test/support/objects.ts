@@ -46,6 +46,7 @@ export function pod(containers: any, { name = 'web', metadata, spec }: Extras = 
 const API_VERSIONS: Record<string, string> = {
   ReplicationController: 'v1',
   Rollout: 'argoproj.io/v1alpha1',
+  DeploymentConfig: 'apps.openshift.io/v1',
   Job: 'batch/v1',
   Node: 'v1',
   StrimziPodSet: 'core.strimzi.io/v1beta2',

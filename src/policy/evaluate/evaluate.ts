@@ -16,7 +16,7 @@ export function evaluate(workload: Workload, context: Context, permissions = EVE
   const { policy, mode, today } = context;
   const read = (annotations: JsonObject): Annotated => readAnnotations(annotations, policy, today);
   if (mode === 'disabled' || isExcluded(policy, context.namespace)) {
-    const nothing = { findings: [], changes: [], recorded: [], blockedPaths: [], notices: [] };
+    const nothing = { findings: [], changes: [], recorded: [], withdrawn: [], blockedPaths: [], notices: [] };
     return { ...nothing, patched: workload.pod, waiver: read({}) };
   }
 
@@ -36,7 +36,7 @@ export function evaluate(workload: Workload, context: Context, permissions = EVE
       !(old && (refusedBefore ??= refusalsOf(old, context)).has(`${rule}:${container}`)),
   });
   const notices = [...outcome.notices, ...annotated.notices.map(notice), ...ownNotices(waivers[0])];
-  return { ...outcome, notices, waiver: waivers[1] ?? annotated };
+  return { ...outcome, notices, waiver: waivers.at(-1) ?? annotated };
 }
 
 function refusalsOf({ pod }: Workload, context: Context): Set<string> {

@@ -10,7 +10,7 @@ export function acceptsPatches({ kind, controller }: Workload, policy: Policy): 
   return findKind(controller.groupKind) !== undefined || policy.patchOwners.includes(controller.groupKind);
 }
 
-/** For an object that is created, or updated from `old`. */
+/** For an object that is created, or updated from `old`. What has an owner was written by a program, which cannot mend it. */
 export function acceptsRefusal(workload: Workload, old: Workload | undefined): boolean {
-  return !workload.controller && !(old && findKind(old.groupKind)?.isFailing(old.object));
+  return !workload.isOwned && !(old && findKind(old.groupKind)?.isFailing(old.object));
 }

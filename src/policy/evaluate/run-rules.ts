@@ -2,15 +2,17 @@ import { matchesAny } from '../../base/glob.js';
 import { formatPath } from '../../base/json.js';
 import { quote } from '../../base/text.js';
 import { pathOf, writeField } from '../patch/fields.js';
-import { readRecord } from '../patch/record.js';
+import { asWritten, readClaims, readRecord } from '../patch/record.js';
+import { withdrawBroken } from '../patch/withdraw.js';
 import { copyOf, type Container, type Pod } from '../pod/pod.js';
-import { whyInvalid } from '../pod/validity.js';
+import { faultOf, whyInvalid } from '../pod/validity.js';
 import { RULES } from '../rules/index.js';
-import type { Problem, Rule, RuleSettings, Surroundings } from '../rules/rule.js';
+import type { Problem, Rule, Surroundings } from '../rules/rule.js';
 import { ceilingOf, milder, type Action } from '../settings/actions.js';
 import { isExempt, type Annotated } from '../settings/annotations.js';
 import { coversRule, exemptionsFor } from '../settings/exemptions.js';
-import { matchesPod, settingsOf, type Exemption } from '../settings/policy.js';
+import { isOwnImage, matchesPod, settingsOf, type Exemption } from '../settings/policy.js';
+import { specNotices } from './notices.js';
 import type { Context, Evaluation, Finding } from './types.js';
 
 /** What `evaluate` has worked out for one Pod. */
@@ -23,61 +25,100 @@ interface Terms {
 
 type Outcome = Omit<Evaluation, 'waiver'>;
 
+interface Found {
+  rule: Rule;
+  container: Container;
+  problem: Problem;
+}
+
 interface Run extends Surroundings {
   terms: Terms;
   isValid: boolean;
-  injected: ReadonlySet<Container>;
-  /** For each container. */
+  /** These three have an entry for each container. Where it is not deniable, `deny` acts as `patch`. */
+  injected: boolean[];
+  deniable: boolean[];
   exemptions: Exemption[][];
   ceiling: Action;
   outcome: Outcome;
 }
 
+const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
+
 /** Each rule on each container. A rule sees the patches of those before it. */
-export function runRules(original: Pod, { policy, mode, namespace, today }: Context, terms: Terms): Outcome {
+export function runRules(original: Pod, context: Context, terms: Terms): Outcome {
+  const run = startRun(original, context, terms);
+  for (const rule of RULES) applyRule(rule, run);
+  return run.outcome;
+}
+
+function startRun(original: Pod, { policy, mode, namespace, today }: Context, terms: Terms): Run {
   const pod = copyOf(original);
-  const invalid = whyInvalid(pod);
-  const recorded = readRecord(pod);
-  const notices = invalid ? [{ message: `nothing is patched, because ${invalid}` }] : [];
-  const injected = new Set(pod.containers.filter(({ name }) => matchesAny(policy.injectedContainers, name)));
-  const run: Run = {
+  const claims = readClaims(pod);
+  const withdrawn = terms.mayPatch && mode !== 'warn' ? withdrawBroken(pod, claims) : [];
+  const recorded = readRecord(pod, claims);
+  const written = claims.length > 0 ? asWritten(pod) : original;
+  const faults = pod.containers.map((container) => faultOf(container, pod));
+  const invalid = whyInvalid(pod, faults);
+
+  const injected = pod.containers.map(({ name }) => matchesAny(policy.injectedContainers, name));
+  const ownContainers = pod.containers.filter(({ index }) => !injected[index]);
+  const regular = ownContainers.filter(({ isSidecar }) => !isSidecar);
+  const notices = specNotices(pod, ownContainers);
+  if (invalid) notices.unshift({ message: `nothing is patched, because ${invalid}` });
+
+  const overrides = policy.overrides.filter((override) => matchesPod(override, namespace, pod.labels));
+  const layers = [policy.rules, ...overrides.map(({ rules }) => rules), terms.annotated.rules];
+  return {
     pod,
-    ownContainers: pod.containers.filter((container) => !injected.has(container)),
-    originalGraceSeconds: recorded.find((change) => !change.container)?.old ?? pod.gracePeriodSeconds,
+    ownContainers,
+    mainContainer: regular.find(({ name }) => name === pod.annotations[DEFAULT_CONTAINER]) ?? regular[0],
+    originalGraceSeconds: written.gracePeriodSeconds,
+    faults,
+    withdrawn,
+    annotated: terms.annotated.rules,
+    asWritten: (container) => written.containers[container.index] ?? container,
+    settingsOf: (rule) => settingsOf(rule, layers),
     terms,
     isValid: invalid === undefined,
     injected,
     exemptions: pod.containers.map((container) => exemptionsFor(policy, { container, pod, namespace }, today)),
+    deniable: pod.containers.map(({ image }) => mode !== 'patch' && isOwnImage(policy, image)),
     ceiling: ceilingOf(mode),
-    outcome: { findings: [], changes: [], blockedPaths: [], recorded, notices, patched: pod },
+    outcome: { findings: [], changes: [], blockedPaths: [], recorded, withdrawn, notices, patched: pod },
   };
-
-  const overrides = policy.overrides.filter((override) => matchesPod(override, namespace, pod.labels));
-  const layers = [policy.rules, ...overrides.map(({ rules }) => rules), terms.annotated.rules];
-  for (const rule of RULES) applyRule(rule, settingsOf(rule, layers), run);
-  return run.outcome;
 }
 
-function applyRule(rule: Rule, settings: RuleSettings, run: Run): void {
-  if (settings.action === 'disabled') return;
+function applyRule(rule: Rule, run: Run): void {
+  const set = run.settingsOf(rule);
+  if (set.action === 'disabled') return;
   for (const container of run.pod.containers) {
+    const settings =
+      set.action === 'deny' && !run.deniable[container.index] ? { ...set, action: 'patch' as const } : set;
     const problem = isInScope(rule, container, run) ? rule.check(container, run, settings) : undefined;
-    if (!problem) continue;
-    const isOwn = !run.injected.has(container);
-    const wanted = milder(milder(settings.action, run.ceiling), problem.atMost ?? 'deny');
-    const refuses = wanted === 'deny' && isOwn && run.terms.mayRefuse(rule.id, container.name);
-    const patch = !refuses && wanted !== 'warn' ? applyPatch(rule, problem, run) : undefined;
-    if (!isOwn) continue;
-    const action = refuses ? 'deny' : patch ? 'patch' : 'warn';
-    const path = rule.field ? [...container.path, rule.field] : container.path;
-    const message = `container ${quote(container.name)} ${problem.message}`;
-    run.outcome.findings.push({ rule: rule.id, action, container, path, message, fix: problem.fix, patch });
+    if (problem) act({ rule, container, problem }, milder(settings.action, run.ceiling), run);
   }
 }
 
+function act({ rule, container, problem }: Found, action: Action, run: Run): void {
+  const isOwn = !run.injected[container.index];
+  const wanted = milder(action, problem.atMost ?? 'deny');
+  const refuses = wanted === 'deny' && isOwn && run.terms.mayRefuse(rule.id, container.name);
+  const patch = !refuses && wanted !== 'warn' ? applyPatch(rule, problem, run) : undefined;
+  if (!isOwn) return;
+  run.outcome.findings.push({
+    rule: rule.id,
+    action: refuses ? 'deny' : patch ? 'patch' : 'warn',
+    container,
+    path: container.path.concat(problem.path ?? rule.field ?? []),
+    message: `container ${quote(container.name)} ${problem.message}`,
+    fix: problem.fix,
+    patch,
+  });
+}
+
 function isInScope(rule: Rule, container: Container, run: Run): boolean {
-  if (rule.scope === 'serving' && (container.isSidecar || run.pod.runsOnce)) return false;
-  if (run.injected.has(container) && !rule.patchesInjected?.(container)) return false;
+  if (rule.scope === 'serving' && (container.isSidecar || container.runsOnce)) return false;
+  if (run.injected[container.index] && !rule.patchesInjected?.(container, run.pod)) return false;
   if (isExempt(run.terms.annotated, rule.id, container.name)) return false;
   return !run.exemptions[container.index]?.some((exemption) => coversRule(exemption, rule.id));
 }

@@ -48,6 +48,8 @@ export interface Evaluation {
   changes: Change[];
   /** What an earlier pass changed, as far as the spec bears it out. */
   recorded: Change[];
+  /** What an earlier pass changed, and has to be taken back before `changes` are made. */
+  withdrawn: Change[];
   /** The locked fields that kept a patch out. */
   blockedPaths: Path[];
   /** The Pod with the changes made. */

@@ -13,6 +13,7 @@ interface Access<View> {
 }
 
 const CONTAINER_FIELDS = {
+  'livenessProbe.initialDelaySeconds': probeNumber('livenessProbe', 'initialDelaySeconds'),
   'livenessProbe.failureThreshold': probeNumber('livenessProbe', 'failureThreshold'),
   'livenessProbe.terminationGracePeriodSeconds': probeNumber('livenessProbe', 'terminationGracePeriodSeconds'),
   startupProbe: {
@@ -28,7 +29,7 @@ const CONTAINER_FIELDS = {
     read: ({ preStop }) => (preStop ? { sleep: { seconds: preStop.sleepSeconds } } : null),
     write: (container, value) => {
       const hook = value as { sleep: { seconds: number } } | null;
-      container.preStop = hook ? { sleepSeconds: hook.sleep.seconds } : undefined;
+      container.preStop = hook ? { sleepSeconds: hook.sleep.seconds, raw: hook } : undefined;
     },
   },
 } satisfies Record<string, Access<Container>>;
@@ -79,7 +80,7 @@ export function writeField(target: Target, pod: Pod, value: Value): void {
 
 function probeNumber(
   probe: 'livenessProbe' | 'startupProbe',
-  key: 'failureThreshold' | 'terminationGracePeriodSeconds',
+  key: 'initialDelaySeconds' | 'failureThreshold' | 'terminationGracePeriodSeconds',
 ): Access<Container> {
   return {
     read: (container) => container[probe]?.[key] ?? null,

@@ -16,8 +16,20 @@ export function operationsFor(changes: readonly Change[], { object, pod }: Workl
   });
 }
 
+/** The JSON Patch that takes these changes back. */
+export function operationsToWithdraw(changes: readonly Change[], { object, pod }: Workload): Operation[] {
+  return changes.map((change) => {
+    const path = pathOf(change, pod);
+    if (change.old !== null) return add(path, change.old);
+    const isAlone = Object.keys(valueAt(object, path.slice(0, -1)) as JsonObject).length === 1;
+    return { op: 'remove', path: pointerTo(isAlone ? path.slice(0, -1) : path) };
+  });
+}
+
+/** With no text, the record is removed. */
 export function setRecord(pod: JsonObject, text: unknown): Operation {
-  return setField(pod, ['metadata', 'annotations', RECORD_ANNOTATION], text);
+  const path = ['metadata', 'annotations', RECORD_ANNOTATION];
+  return text === undefined ? { op: 'remove', path: pointerTo(path) } : setField(pod, path, text);
 }
 
 /** `add` fails where a parent is missing, so the first missing parent is added whole. */

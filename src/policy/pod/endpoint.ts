@@ -2,21 +2,13 @@ import { printable } from '../../base/text.js';
 import { unwrapExec } from './exec-probe.js';
 import { beforeIstio } from './istio.js';
 import type { Container, Pod } from './pod.js';
-import type { Handler, Port, Probe } from './probe.js';
-
-/** Where a probe goes, however it is written or timed. */
-export interface Endpoint {
-  /** Equal for two probes exactly when they reach one endpoint. */
-  parts: readonly (string | number)[];
-  handler: Handler;
-}
+import type { Endpoint, Handler, Port, Probe } from './probe.js';
 
 /** The endpoint that liveness and readiness both reach, if they do. */
 export function sharedEndpoint(container: Container, pod: Pod): Endpoint | undefined {
-  const { livenessProbe, readinessProbe } = container;
-  if (!livenessProbe?.handler || !readinessProbe?.handler) return undefined;
-  const liveness = endpointOf(livenessProbe.handler, container, pod);
-  const { parts } = endpointOf(readinessProbe.handler, container, pod);
+  const liveness = endpointOf(container.livenessProbe, container, pod);
+  const parts = liveness && endpointOf(container.readinessProbe, container, pod)?.parts;
+  if (!liveness || !parts) return undefined;
   const isSame = parts.length === liveness.parts.length && parts.every((part, index) => part === liveness.parts[index]);
   return isSame ? liveness : undefined;
 }
@@ -41,7 +33,12 @@ export function unresolvedPortName(probe: Probe | undefined, container: Containe
   return typeof port === 'string' ? port : undefined;
 }
 
-function endpointOf(written: Handler, container: Container, pod: Pod): Endpoint {
+/** A patch never changes a handler, so each is worked out once, however many rules ask. */
+export function endpointOf(probe: Probe | undefined, container: Container, pod: Pod): Endpoint | undefined {
+  return probe?.handler && (probe.endpoint ??= resolve(probe.handler, container, pod));
+}
+
+function resolve(written: Handler, container: Container, pod: Pod): Endpoint {
   const original = beforeIstio(written, pod.istioProbers);
   const handler = original.type === 'exec' ? unwrapExec(original.command) : original;
   if (handler.type === 'exec') return { handler, parts: [handler.type, ...handler.command] };
@@ -55,7 +52,7 @@ function endpointOf(written: Handler, container: Container, pod: Pod): Endpoint 
   return { handler: { type, host, port, path, hostHeader }, parts: [type, host, port, path, hostHeader] };
 }
 
-function resolvePort(port: Port, container: Container): Port {
+export function resolvePort(port: Port, container: Container): Port {
   return typeof port === 'string' ? (container.ports.find(({ name }) => name === port)?.number ?? port) : port;
 }
 
@@ -65,7 +62,7 @@ function normalHost(host: string): string {
 }
 
 /** The kubelet parses the path as a URL, so a scheme, a host and a fragment in it are never sent. */
-function requestPath(path: string): string {
+export function requestPath(path: string): string {
   const sent = path.replace(/^(?:https?:)?\/\/[^/?#]+|#.*/gs, '');
   return sent.startsWith('/') ? sent : `/${sent}`;
 }

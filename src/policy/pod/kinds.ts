@@ -10,18 +10,20 @@ export interface WorkloadKind {
   resource: string;
   /** Whether a cluster may lack it. */
   isOptional: boolean;
+  /** Whether a Pod may be created only once the one before it is ready. */
+  startsInOrder: boolean;
   /** The kubectl command that replaces its Pods, if there is one. */
   restartedBy?: 'rollout restart' | 'argo rollouts restart';
   /** Whether its status shows trouble. An update may then be the rollback that ends an outage. */
   isFailing(object: JsonObject): boolean;
 }
 
-type Traits = Partial<Pick<WorkloadKind, 'restartedBy' | 'isFailing'>>;
+type Traits = Partial<Pick<WorkloadKind, 'restartedBy' | 'startsInOrder' | 'isFailing'>>;
 
 /** The one list of them. The chart's copy is generated from it. */
 export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   define('Deployment', 'apps/v1', { restartedBy: 'rollout restart', isFailing: counts('unavailableReplicas') }),
-  define('StatefulSet', 'apps/v1', { restartedBy: 'rollout restart' }),
+  define('StatefulSet', 'apps/v1', { restartedBy: 'rollout restart', startsInOrder: true }),
   define('DaemonSet', 'apps/v1', { restartedBy: 'rollout restart', isFailing: counts('numberUnavailable') }),
   define('ReplicaSet', 'apps/v1'),
   define('ReplicationController', 'v1'),
@@ -49,6 +51,7 @@ function define(kind: string, apiVersion: string, traits: Traits = {}): Workload
     version,
     resource: `${kind.toLowerCase()}s`,
     isOptional: group.includes('.'),
+    startsInOrder: false,
     isFailing: lacksReplicas,
     ...traits,
   };

@@ -1,13 +1,7 @@
 import { Fields, type JsonObject, type Path } from '../../base/json.js';
+import { readHook, type Hook } from './hook.js';
 import { readIstioProbers } from './istio.js';
-import { readProbeOf, type Probe } from './probe.js';
-
-export interface Hook {
-  /** Set for the kubelet's own sleep action. */
-  sleepSeconds?: number;
-  /** Set for an exec hook. */
-  command?: string[];
-}
+import { PROBE_FIELDS, readProbeOf, type Probe } from './probe.js';
 
 export interface Container {
   /** Its place in the Pod's `containers`. */
@@ -16,6 +10,8 @@ export interface Container {
   image: string;
   /** A native sidecar: an init container that keeps running. */
   isSidecar: boolean;
+  /** Whether it is left alone once it has finished, by its own `restartPolicy` or else the Pod's. */
+  runsOnce: boolean;
   /** Where it is, from the root of the object. */
   path: Path;
   command: string[];
@@ -25,6 +21,8 @@ export interface Container {
   readinessProbe: Probe | undefined;
   startupProbe: Probe | undefined;
   preStop: Hook | undefined;
+  postStart: Hook | undefined;
+  raw: JsonObject;
 }
 
 /** One view of a Pod or of any kind's Pod template, with the API server's defaults filled in. */
@@ -35,46 +33,52 @@ export interface Pod {
   path: Path;
   labels: JsonObject;
   annotations: JsonObject;
-  runsOnce: boolean;
+  hostNetwork: boolean;
+  readinessGates: string[];
   gracePeriodSeconds: number;
   /** Regular containers, then native sidecars. Other init containers can have neither probes nor hooks. */
   containers: Container[];
   /** The probes that Istio replaced, by the path that it gave them. */
   istioProbers: JsonObject;
+  /** The probes and hooks that other init containers have all the same. */
+  forbiddenPaths: Path[];
 }
 
 const DEFAULT_GRACE_SECONDS = 30;
-/** Each can have eight findings, so this bounds the memory that one Pod takes. No node could run so many. */
+/** Each can have a finding for every rule, so this bounds the memory that one Pod takes. No node could run so many. */
 const MAX_CONTAINERS = 5000;
 
 export function readPod(template: Fields, workloadKind: string): Pod {
   const spec = template.object('spec') ?? new Fields({});
   const metadata = template.object('metadata');
   const regular = spec.objects('containers', MAX_CONTAINERS);
-  const sidecars = spec
-    .objects('initContainers', MAX_CONTAINERS)
-    .filter((init) => init.string('restartPolicy') === 'Always');
+  const inits = spec.objects('initContainers', MAX_CONTAINERS);
+  const isSidecar = (init: Fields): boolean => init.string('restartPolicy') === 'Always';
+  const all = [...regular, ...inits.filter(isSidecar)];
+  const restartPolicy = spec.string('restartPolicy') || 'Always';
   return {
     workloadKind,
     path: template.path,
     labels: metadata?.object('labels')?.raw ?? {},
     annotations: metadata?.object('annotations')?.raw ?? {},
-    runsOnce: (spec.string('restartPolicy') || 'Always') !== 'Always',
+    hostNetwork: spec.raw.hostNetwork === true,
+    readinessGates: spec.objects('readinessGates').map((gate) => gate.string('conditionType') ?? ''),
     gracePeriodSeconds: spec.integer('terminationGracePeriodSeconds') ?? DEFAULT_GRACE_SECONDS,
-    containers: [...regular, ...sidecars].map((container, index) =>
-      readContainer(container, index, index >= regular.length),
-    ),
-    istioProbers: readIstioProbers([...regular, ...sidecars]),
+    containers: all.map((container, index) => readContainer(container, index, index >= regular.length, restartPolicy)),
+    istioProbers: readIstioProbers(all),
+    forbiddenPaths: inits.flatMap((init) => (isSidecar(init) ? [] : forbiddenIn(init))),
   };
 }
 
-function readContainer(container: Fields, index: number, isSidecar: boolean): Container {
-  const preStop = container.object('lifecycle')?.object('preStop');
+function readContainer(container: Fields, index: number, isSidecar: boolean, podRestartPolicy: string): Container {
+  const lifecycle = container.object('lifecycle');
+  const [preStop, postStart] = [lifecycle?.object('preStop'), lifecycle?.object('postStart')];
   return {
     index,
     name: container.string('name') ?? '',
     image: container.string('image') ?? '',
     isSidecar,
+    runsOnce: ((!isSidecar && container.string('restartPolicy')) || podRestartPolicy) !== 'Always',
     path: container.path,
     command: container.strings('command'),
     args: container.strings('args'),
@@ -86,11 +90,15 @@ function readContainer(container: Fields, index: number, isSidecar: boolean): Co
     readinessProbe: readProbeOf(container, 'readinessProbe'),
     startupProbe: readProbeOf(container, 'startupProbe'),
     preStop: preStop && readHook(preStop),
+    postStart: postStart && readHook(postStart),
+    raw: container.raw,
   };
 }
 
-function readHook(hook: Fields): Hook {
-  return { sleepSeconds: hook.object('sleep')?.integer('seconds'), command: hook.object('exec')?.strings('command') };
+function forbiddenIn(init: Fields): Path[] {
+  return [...PROBE_FIELDS, 'lifecycle']
+    .filter((field) => init.raw[field] != null)
+    .map((field) => [...init.path, field]);
 }
 
 /** A view that patches can be made in. Probes and hooks are replaced whole, so they can be shared. */

@@ -1,4 +1,4 @@
-import type { Fields, JsonObject } from '../../base/json.js';
+import { isObject, type Fields, type JsonObject } from '../../base/json.js';
 
 export const PROBE_FIELDS = ['livenessProbe', 'readinessProbe', 'startupProbe'] as const;
 export type ProbeField = (typeof PROBE_FIELDS)[number];
@@ -11,6 +11,13 @@ export type Handler =
   | { type: 'grpc'; port: Port; service: string }
   | { type: 'exec'; command: string[] };
 
+/** Where a probe goes, however it is written or timed. */
+export interface Endpoint {
+  /** Equal for two probes exactly when they reach one endpoint. */
+  parts: readonly (string | number)[];
+  handler: Handler;
+}
+
 /** A probe with the API server's defaults filled in. */
 export interface Probe {
   /** Absent when the probe has none, or more than one. */
@@ -22,12 +29,18 @@ export interface Probe {
   failureThreshold: number;
   terminationGracePeriodSeconds: number | undefined;
   raw: JsonObject;
+  /** For `endpointOf` alone. */
+  endpoint: Endpoint | undefined;
 }
 
 /** The API stores a probe's numbers in 32 bits. */
 export const MAX_THRESHOLD = 2 ** 31 - 1;
 
-const HANDLER_TYPES = ['httpGet', 'tcpSocket', 'grpc', 'exec'] as const;
+const SCHEDULE_KEYS = ['initialDelaySeconds', 'periodSeconds', 'successThreshold', 'failureThreshold'];
+/** All that a probe has beside its handler. */
+export const TIMING_KEYS = [...SCHEDULE_KEYS, 'timeoutSeconds', 'terminationGracePeriodSeconds'];
+
+export const HANDLER_TYPES = ['httpGet', 'tcpSocket', 'grpc', 'exec'] as const;
 const MAX_PROBE_DEPTH = 16;
 
 export function readProbe(probe: Fields): Probe {
@@ -41,6 +54,7 @@ export function readProbe(probe: Fields): Probe {
     failureThreshold: probe.integer('failureThreshold') || 3,
     terminationGracePeriodSeconds: probe.integer('terminationGracePeriodSeconds'),
     raw: probe.raw,
+    endpoint: undefined,
   };
 }
 
@@ -56,6 +70,20 @@ export function readProbeOf(container: Fields, field: ProbeField): Probe | undef
 /** How long a probe must keep failing before the kubelet acts. */
 export function windowOf(probe: Probe): number {
   return probe.failureThreshold * probe.periodSeconds;
+}
+
+/** What a copy starts from: the handler with keys that we don't know, its timeout and its own grace period. */
+export function withoutSchedule({ raw, handler }: Probe): JsonObject {
+  const copy = without(raw, SCHEDULE_KEYS);
+  const fields = handler && copy[handler.type];
+  // Timing that is one level too deep has no effect, and a copy would only spread the mistake.
+  if (handler && isObject(fields) && TIMING_KEYS.some((key) => key in fields))
+    copy[handler.type] = without(fields, TIMING_KEYS);
+  return copy;
+}
+
+function without(object: JsonObject, keys: readonly string[]): JsonObject {
+  return Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
 }
 
 export function readHandler(probe: Fields): Handler | undefined {

@@ -1,5 +1,4 @@
 import parse from 'shell-quote/parse.js';
-import type { Hook } from './pod.js';
 
 const SHELLS = new Set(['sh', 'bash', 'dash', 'ash', 'ksh', 'zsh']);
 const LAUNCHERS = new Set(['env', 'busybox']);
@@ -8,9 +7,12 @@ const ASSIGNMENT = /^\w+=/;
 const MAX_PARSED_LENGTH = 1024;
 
 export interface ShellCall {
+  shell: string;
   script: string;
   /** What the script sees as $0, $1 and so on. */
   parameters: string[];
+  /** With `-e`. */
+  exitsOnError: boolean;
 }
 
 export function programName(path: string): string {
@@ -20,15 +22,18 @@ export function programName(path: string): string {
 /** Recognises `sh -c SCRIPT` and its likes, such as `/usr/bin/env bash -eo pipefail -c SCRIPT`. */
 export function asShellCall(argv: readonly string[]): ShellCall | undefined {
   let index = argv.findIndex((word) => !LAUNCHERS.has(programName(word)) && !ASSIGNMENT.test(word));
-  if (!SHELLS.has(programName(argv[index] ?? ''))) return undefined;
-  let takesScript = false;
+  const shell = programName(argv[index] ?? '');
+  if (!SHELLS.has(shell)) return undefined;
+  let flags = '';
   for (let flag = argv[++index]; flag !== undefined && /^[-+]/.test(flag); flag = argv[++index]) {
     if (flag.startsWith('--')) continue;
-    takesScript ||= flag.includes('c');
+    flags += flag;
     if (/o/i.test(flag)) index++;
   }
   const script = argv[index];
-  return takesScript && script !== undefined ? { script, parameters: argv.slice(index + 1) } : undefined;
+  return flags.includes('c') && script !== undefined
+    ? { shell, script, parameters: argv.slice(index + 1), exitsOnError: flags.includes('e') }
+    : undefined;
 }
 
 /** The words of a script that is one plain command, with variables left as written. */
@@ -62,19 +67,4 @@ function isExecOrTrap(command: string): boolean {
   const start = words.findIndex((word) => !['then', 'else', 'do'].includes(word) && !ASSIGNMENT.test(word));
   // `exec 2>log` only redirects.
   return words[start] === 'trap' || (words[start] === 'exec' && !/^\d*[<>]/.test(words[start + 1] ?? '>'));
-}
-
-/** How long a command starts by sleeping, as in `sleep 30` or `sh -c 'sleep 1m && nginx -s quit'`. */
-function leadingSleepSeconds(argv: readonly string[]): number | undefined {
-  const script = asShellCall(argv)?.script;
-  const [program = '', duration = ''] =
-    script === undefined ? argv : (plainWords(script.trim().split(/&&|;|\n/, 1)[0] ?? '') ?? []);
-  const match = /^(\d{1,9}(?:\.\d{1,9})?)([smh]?)$/.exec(duration);
-  if (programName(program) !== 'sleep' || !match) return undefined;
-  return Number(match[1]) * (match[2] === 'h' ? 3600 : match[2] === 'm' ? 60 : 1);
-}
-
-/** How long a preStop hook sleeps, where the spec shows it. */
-export function sleepSecondsOf(hook: Hook | undefined): number | undefined {
-  return hook?.command ? leadingSleepSeconds(hook.command) : hook?.sleepSeconds;
 }

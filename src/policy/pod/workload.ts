@@ -14,6 +14,8 @@ export interface Workload {
   /** The object's own. For a workload they differ from its template's. */
   annotations: JsonObject;
   controller: Controller | undefined;
+  /** Whether it has any owner, its controller or another. */
+  isOwned: boolean;
   pod: Pod;
   object: JsonObject;
 }
@@ -35,11 +37,12 @@ export function readWorkload(object: JsonObject): Workload | undefined {
   const isPod = groupKind === 'Pod';
   if (!isPod && !findKind(groupKind)) return undefined;
   const metadata = root.object('metadata') ?? new Fields({});
-  const controller = readController(metadata);
+  const owners = metadata.objects('ownerReferences');
+  const controller = readController(owners);
   if (isPod && controller?.groupKind === 'Job.batch') return undefined;
   const template = isPod ? root : (root.object('spec')?.object('template') ?? new Fields({}));
   const pod = readPod(template, (isPod ? controller?.groupKind : undefined) ?? groupKind);
-  return { kind, groupKind, ...readIdentity(metadata), controller, pod, object };
+  return { kind, groupKind, ...readIdentity(metadata), controller, isOwned: owners.length > 0, pod, object };
 }
 
 function readKind(fields: Fields): { kind: string; groupKind: string } {
@@ -55,7 +58,7 @@ function readIdentity(metadata: Fields): Pick<Workload, 'name' | 'namespace' | '
   };
 }
 
-function readController(metadata: Fields): Controller | undefined {
-  const owner = metadata.objects('ownerReferences').find((reference) => reference.raw.controller === true);
+function readController(owners: Fields[]): Controller | undefined {
+  const owner = owners.find((reference) => reference.raw.controller === true);
   return owner && { ...readKind(owner), name: owner.string('name') ?? '' };
 }

@@ -1,11 +1,10 @@
-import { windowOf } from '../pod/probe.js';
 import type { Rule } from './rule.js';
 
 const MIN_WINDOW_SECONDS = 10;
 
 export const hastyLivenessRule: Rule = {
   id: 'hasty-liveness',
-  summary: `Liveness has \`failureThreshold: 1\` or a window under ${MIN_WINDOW_SECONDS} s`,
+  summary: `Liveness has \`failureThreshold: 1\` or bears a pause of under ${MIN_WINDOW_SECONDS} s`,
   defaultAction: 'warn',
   scope: 'probes',
   field: 'livenessProbe',
@@ -13,9 +12,12 @@ export const hastyLivenessRule: Rule = {
 
   check({ livenessProbe: liveness }) {
     if (!liveness || liveness.periodSeconds < 0) return undefined;
-    const needed = Math.max(2, Math.ceil(MIN_WINDOW_SECONDS / liveness.periodSeconds));
+    // During a pause each try runs into its timeout, and the next begins only then.
+    const trySeconds = Math.max(liveness.periodSeconds, liveness.timeoutSeconds);
+    const needed = Math.max(2, Math.ceil(MIN_WINDOW_SECONDS / trySeconds));
     if (liveness.failureThreshold >= needed) return undefined;
-    const patience = liveness.failureThreshold === 1 ? 'one failed check' : `${windowOf(liveness)} s`;
+    const patience =
+      liveness.failureThreshold === 1 ? 'one failed check' : `${liveness.failureThreshold * trySeconds} s`;
     return {
       message: `fails liveness after ${patience}, so a short pause restarts it`,
       fix: `raise failureThreshold to at least ${Math.max(3, needed)}`,

@@ -1,4 +1,8 @@
+import { blindLivenessRule } from './blind-liveness.js';
+import { dependentLivenessRule } from './dependent-liveness.js';
 import { hastyLivenessRule } from './hasty-liveness.js';
+import { invalidSpecRule } from './invalid-spec.js';
+import { loopbackProbeHostRule } from './loopback-probe-host.js';
 import { missingPrestopRule } from './missing-prestop.js';
 import { missingReadinessProbeRule } from './missing-readiness-probe.js';
 import { missingStartupProbeRule } from './missing-startup-probe.js';
@@ -6,6 +10,9 @@ import { prestopExceedsGraceRule } from './prestop-exceeds-grace.js';
 import type { Rule } from './rule.js';
 import { sharedEndpointRule } from './shared-endpoint.js';
 import { shellPid1Rule } from './shell-pid1.js';
+import { shortPrestopRule } from './short-prestop.js';
+import { shortProbeTimeoutRule } from './short-probe-timeout.js';
+import { shortStartupProbeRule } from './short-startup-probe.js';
 import { unknownProbePortRule } from './unknown-probe-port.js';
 
 /** Patches apply in this order, and each rule sees the patches of those before it. */
@@ -18,6 +25,13 @@ export const RULES: readonly Rule[] = [
   hastyLivenessRule,
   unknownProbePortRule,
   missingReadinessProbeRule,
+  dependentLivenessRule,
+  blindLivenessRule,
+  shortStartupProbeRule,
+  shortProbeTimeoutRule,
+  loopbackProbeHostRule,
+  shortPrestopRule,
+  invalidSpecRule,
 ];
 
 export const RULE_IDS: readonly string[] = RULES.map(({ id }) => id);

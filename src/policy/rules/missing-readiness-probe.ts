@@ -1,8 +1,12 @@
+import type { Container } from '../pod/pod.js';
 import type { Rule } from './rule.js';
+
+const takesTraffic = ({ name = '' }: Container['ports'][number]): boolean =>
+  !/metric|prom|health|pprof|debug/.test(name);
 
 export const missingReadinessProbeRule: Rule = {
   id: 'missing-readiness-probe',
-  summary: 'The Pod declares a port, and no container has a readiness or startup probe',
+  summary: 'The Pod declares a port that is not for monitoring, and no container has a readiness probe',
   defaultAction: 'warn',
   scope: 'serving',
   field: 'ports',
@@ -10,9 +14,9 @@ export const missingReadinessProbeRule: Rule = {
 
   check(container, { ownContainers }) {
     // One probe anywhere holds back the whole Pod, so only the first container with a port is reported.
-    const [port] = container.ports;
-    if (!port || container !== ownContainers.find(({ ports }) => ports.length > 0)) return undefined;
-    if (ownContainers.some((other) => other.readinessProbe ?? other.startupProbe)) return undefined;
+    const port = container.ports.find(takesTraffic);
+    if (!port || container !== ownContainers.find(({ ports }) => ports.some(takesTraffic))) return undefined;
+    if (ownContainers.some((other) => other.readinessProbe)) return undefined;
     return {
       message: `declares port ${port.number} and the Pod has no readiness probe, so it gets traffic before it can serve`,
       fix: 'add a readinessProbe',

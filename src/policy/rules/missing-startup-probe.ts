@@ -1,25 +1,47 @@
-import type { JsonObject } from '../../base/json.js';
-import { sharedEndpoint, unresolvedPortName } from '../pod/endpoint.js';
+import { unresolvedPortName, sharedEndpoint } from '../pod/endpoint.js';
+import { isRewritten } from '../pod/istio.js';
+import { findKind } from '../pod/kinds.js';
 import type { Container, Pod } from '../pod/pod.js';
-import { MAX_THRESHOLD, windowOf, type Probe } from '../pod/probe.js';
-import type { Problem, Rule } from './rule.js';
+import { impliesLiveness } from '../pod/probe-pair.js';
+import { allowanceOf, MAX_THRESHOLD, withoutSchedule, type Probe } from '../pod/probe.js';
+import type { Patch, Problem, Rule, Surroundings } from './rule.js';
 
 /** Readiness waits for the startup probe, so every second of its period can delay a fast starter. */
 const POLL_SECONDS = 2;
-const NOT_COPIED = ['initialDelaySeconds', 'periodSeconds', 'successThreshold', 'failureThreshold'];
+/** A Pod with no more than this works only if liveness passes that soon, so readiness may wait for it. */
+const SHORT_ALLOWANCE_SECONDS = 60;
+/** The kubelet tries readiness as soon as a container runs, and a startup probe only after a whole period. */
+const MAX_EXEC_PERIOD_SECONDS = 30;
 
-export const missingStartupProbeRule: Rule<{ budgetSeconds: number; require: string }> = {
+interface Schedule {
+  initialDelaySeconds?: number;
+  periodSeconds: number;
+}
+
+/** A container with a liveness probe and no startup probe. */
+interface Case {
+  container: Container;
+  liveness: Probe;
+  budgetSeconds: number;
+}
+
+export const missingStartupProbeRule: Rule<{ budgetSeconds: number; method: string; require: string }> = {
   id: 'missing-startup-probe',
-  summary: 'A liveness probe and no startup probe',
-  patchSummary: 'Derives a startup probe from the liveness probe',
+  summary: 'A liveness probe that would kill a slow start, and no startup probe',
+  patchSummary: 'Copies liveness as a startup probe, or postpones it',
   defaultAction: 'patch',
   scope: 'probes',
   field: 'livenessProbe',
   options: {
     budgetSeconds: {
       default: 300,
-      description: 'How long the added probe lets a container take to start',
+      description: 'How long the patch lets a container take to start',
       annotation: 'probeguard/startup-seconds',
+    },
+    method: {
+      default: 'auto',
+      choices: ['auto', 'copy', 'postpone'],
+      description: '`auto` copies only where that is safe. Or always `copy`, or always `postpone`',
     },
     require: {
       default: 'with-liveness',
@@ -28,50 +50,102 @@ export const missingStartupProbeRule: Rule<{ budgetSeconds: number; require: str
     },
   },
 
-  check(container, { pod }, { budgetSeconds, require }) {
-    if (container.startupProbe) return undefined;
-    if (container.livenessProbe) return killedBySlowStart(container, container.livenessProbe, pod, budgetSeconds);
-    if (require !== 'always' || pod.runsOnce) return undefined;
-    return { message: 'has no startup probe, so a start that hangs is never restarted', fix: 'add a startupProbe' };
+  check(container, surroundings, { budgetSeconds, method, require, action }) {
+    const { startupProbe, livenessProbe: liveness } = container;
+    if (startupProbe) return undefined;
+    if (!liveness) return require === 'always' && !container.runsOnce ? NEVER_RESTARTED : undefined;
+
+    const found = { container, liveness, budgetSeconds };
+    const message = `has liveness and no startup probe, so a start slower than ${allowanceOf(liveness)} s is killed again and again`;
+    const wasWithdrawn = surroundings.withdrawn.some(
+      (change) => change.container === container && change.field === 'startupProbe',
+    );
+    if (method === 'copy' && !wasWithdrawn) return { message, ...alwaysCopy(found, surroundings.pod) };
+    if (coversBudget(found)) return action === 'deny' ? { message, fix: 'add a startupProbe' } : undefined;
+
+    const schedule = method === 'auto' ? safeSchedule(found, surroundings) : undefined;
+    if (schedule) return { message, fix: COPY_IT, patch: copy(found, schedule) };
+    const fix = action === 'deny' ? OWN_PROBE : `raise its initialDelaySeconds to ${budgetSeconds}, or ${OWN_PROBE}`;
+    return { message, fix, patch: postpone(found) };
   },
 };
 
-function killedBySlowStart(container: Container, liveness: Probe, pod: Pod, budgetSeconds: number): Problem {
-  const allowance = liveness.initialDelaySeconds + windowOf(liveness);
-  const message = `has liveness and no startup probe, so a start slower than ${allowance} s is killed again and again`;
-  const hazard = whyUnsafe(container, liveness, pod);
-  if (hazard) return { message, fix: `add a startupProbe yourself (${hazard})` };
+const COPY_IT = 'add a startupProbe with the same handler';
+const OWN_PROBE = 'add a startupProbe that passes whenever the container is ready';
+const NEVER_RESTARTED = {
+  message: 'has no startup probe, so a start that hangs is never restarted',
+  fix: 'add a startupProbe',
+};
 
-  const periodSeconds = pollPeriod(container, liveness);
-  const failureThreshold = Math.min(Math.ceil(Math.max(budgetSeconds, allowance) / periodSeconds), MAX_THRESHOLD);
-  const probe = { ...handlerOf(liveness), periodSeconds, failureThreshold };
-  return {
-    message,
-    fix: 'add a startupProbe with the same handler',
-    patch: {
-      summary: `a ${failureThreshold * periodSeconds} s startup probe`,
-      edits: [{ container, field: 'startupProbe', old: null, new: probe }],
-    },
-  };
+/** The kill can come a period before the allowance is over. That is no longer a detail once a period exceeds a minute. */
+function coversBudget({ liveness, budgetSeconds }: Case): boolean {
+  return allowanceOf(liveness) - (liveness.periodSeconds > 60 ? liveness.periodSeconds : 0) >= budgetSeconds;
 }
 
-function whyUnsafe(container: Container, liveness: Probe, pod: Pod): string | undefined {
+/** A startup probe holds back readiness, and liveness does not. Undefined unless the spec shows that a copy is harmless. */
+function safeSchedule({ container, liveness }: Case, { pod, asWritten }: Surroundings): Schedule | undefined {
+  const { handler } = liveness;
+  if (!handler || whyUncopyable(container, liveness) || isRewritten(handler)) return undefined;
+  if ('host' in handler && handler.host !== '') return undefined;
+
+  const { readinessProbe: readiness } = container;
+  if (readiness && impliesLiveness(readiness, liveness, container)) {
+    if (handler.type !== 'exec') return { periodSeconds: POLL_SECONDS };
+    // A command may be costly, or harmful early on, so it runs just when its owner already runs it.
+    const { initialDelaySeconds, periodSeconds } = readiness;
+    return periodSeconds > MAX_EXEC_PERIOD_SECONDS
+      ? undefined
+      : { ...(initialDelaySeconds > 0 && { initialDelaySeconds }), periodSeconds };
+  }
+  const startsAlone = pod.workloadKind === 'Pod' || findKind(pod.workloadKind)?.startsInOrder === false;
+  const allowance = allowanceOf(asWritten(container).livenessProbe ?? liveness);
+  return handler.type !== 'exec' && startsAlone && allowance <= SHORT_ALLOWANCE_SECONDS
+    ? { periodSeconds: POLL_SECONDS }
+    : undefined;
+}
+
+function alwaysCopy(found: Case, pod: Pod): Omit<Problem, 'message'> {
+  const { container, liveness } = found;
+  const isExec = liveness.handler?.type === 'exec';
+  const mayNeedQuorum = isExec && findKind(pod.workloadKind)?.startsInOrder && !sharedEndpoint(container, pod);
+  const hazard =
+    whyUncopyable(container, liveness) ??
+    (mayNeedQuorum ? 'the liveness command may need a quorum, which needs readiness first' : undefined);
+  if (hazard) return { fix: `add a startupProbe yourself (${hazard})` };
+  const execPeriod = Math.min(liveness.periodSeconds, container.readinessProbe?.periodSeconds ?? Infinity);
+  return { fix: COPY_IT, patch: copy(found, { periodSeconds: isExec ? execPeriod : POLL_SECONDS }) };
+}
+
+function whyUncopyable(container: Container, liveness: Probe): string | undefined {
   if (unresolvedPortName(liveness, container) !== undefined) return 'a copy would never pass: its port is unknown';
   if (!Number.isSafeInteger(liveness.terminationGracePeriodSeconds ?? 0))
     return 'its grace period is too large to copy';
-  if (container.isSidecar) return 'on a sidecar it holds back the other containers';
-  const mayNeedQuorum =
-    pod.workloadKind === 'StatefulSet.apps' && liveness.handler?.type === 'exec' && !sharedEndpoint(container, pod);
-  return mayNeedQuorum ? 'the liveness command may need a quorum, which needs readiness first' : undefined;
+  return container.isSidecar ? 'on a sidecar it holds back the other containers' : undefined;
 }
 
-/** An exec probe may start a JVM each time, so it runs no more often than its owner already runs one. */
-function pollPeriod({ readinessProbe }: Container, liveness: Probe): number {
-  if (liveness.handler?.type !== 'exec') return POLL_SECONDS;
-  return Math.min(liveness.periodSeconds, readinessProbe?.periodSeconds ?? Infinity);
+function copy({ container, liveness, budgetSeconds }: Case, schedule: Schedule): Patch {
+  const { periodSeconds } = schedule;
+  const failureThreshold = Math.min(
+    Math.ceil(Math.max(budgetSeconds, allowanceOf(liveness)) / periodSeconds),
+    MAX_THRESHOLD,
+  );
+  return {
+    summary: `a ${failureThreshold * periodSeconds} s startup probe`,
+    edits: [
+      {
+        container,
+        field: 'startupProbe',
+        old: null,
+        new: { ...withoutSchedule(liveness), ...schedule, failureThreshold },
+      },
+    ],
+  };
 }
 
-/** Everything but the schedule: the handler with keys that we don't know, its timeout and its own grace period. */
-function handlerOf(liveness: Probe): JsonObject {
-  return Object.fromEntries(Object.entries(liveness.raw).filter(([key]) => !NOT_COPIED.includes(key)));
+function postpone({ container, liveness, budgetSeconds }: Case): Patch {
+  const field = 'livenessProbe.initialDelaySeconds';
+  return {
+    summary: `a ${budgetSeconds} s liveness delay`,
+    edits: [{ container, field, old: liveness.initialDelaySeconds, new: budgetSeconds }],
+  };
 }

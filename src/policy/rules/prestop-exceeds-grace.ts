@@ -1,16 +1,16 @@
-import { sleepSecondsOf } from '../pod/shell.js';
+import { sleepOf } from '../pod/hook.js';
 import type { Rule } from './rule.js';
 
 export const prestopExceedsGraceRule: Rule = {
   id: 'prestop-exceeds-grace',
-  summary: "The container's own sleep hook uses the whole grace period",
+  summary: "The container's own hook sleeps for the whole grace period",
   defaultAction: 'warn',
   scope: 'serving',
   field: 'lifecycle',
   options: {},
 
   check({ preStop }, { pod }) {
-    const seconds = sleepSecondsOf(preStop);
+    const seconds = sleepOf(preStop)?.seconds;
     if (!seconds || seconds < pod.gracePeriodSeconds) return undefined;
     return {
       message: `sleeps ${seconds} s in preStop with a grace period of ${pod.gracePeriodSeconds} s, so it is killed 2 s after SIGTERM`,

@@ -1,6 +1,9 @@
-import type { Edit } from '../patch/fields.js';
+import type { Path } from '../../base/json.js';
+import type { Change, Edit } from '../patch/fields.js';
 import type { Container, Pod } from '../pod/pod.js';
+import type { Fault } from '../pod/validity.js';
 import type { Action } from '../settings/actions.js';
+import type { RuleAdjustments } from '../settings/policy.js';
 
 /** What a rule finds. It knows nothing of modes, exemptions or who sent the Pod. */
 export interface Problem {
@@ -9,6 +12,8 @@ export interface Problem {
   fix: string;
   /** The gravest action that this case deserves. */
   atMost?: Action;
+  /** What a report points at, from the container, if that is not the rule's `field`. */
+  path?: Path;
   /** Absent where there is no safe patch. */
   patch?: Patch;
 }
@@ -26,6 +31,17 @@ export interface Surroundings {
   ownContainers: readonly Container[];
   /** The grace period before any sleep of ours, in this pass or an earlier one. */
   originalGraceSeconds: number;
+  /** The one that `kubectl logs` would pick, unless that is injected. */
+  mainContainer: Container | undefined;
+  /** What the API server would refuse, for each container. */
+  faults: readonly (Fault | undefined)[];
+  /** The patches that another webhook broke. They must not be made again. */
+  withdrawn: readonly Change[];
+  /** What the Pod's own annotations set. */
+  annotated: RuleAdjustments;
+  /** A container without the patches of this pass or an earlier one. */
+  asWritten: (container: Container) => Container;
+  settingsOf: <Values extends Options>(rule: Rule<Values>) => Values & { action: Action };
 }
 
 export type OptionValue = number | boolean | string;
@@ -56,6 +72,6 @@ export interface Rule<Values extends Options = Options> {
   field?: string;
   options: { [Name in keyof Values]: Option<Values[Name]> };
   /** Whether an injected container gets the patch, unreported. By default the rule never sees one. */
-  patchesInjected?(container: Container): boolean;
-  check(container: Container, surroundings: Surroundings, options: Values): Problem | undefined;
+  patchesInjected?(container: Container, pod: Pod): boolean;
+  check(container: Container, surroundings: Surroundings, settings: Values & { action: Action }): Problem | undefined;
 }

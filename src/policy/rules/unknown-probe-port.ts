@@ -1,6 +1,7 @@
 import { quote } from '../../base/text.js';
 import { unresolvedPortName } from '../pod/endpoint.js';
 import { PROBE_FIELDS, type ProbeField } from '../pod/probe.js';
+import { isPortName } from '../pod/validity.js';
 import type { Rule } from './rule.js';
 
 const CONSEQUENCES: Record<ProbeField, string> = {
@@ -21,7 +22,7 @@ export const unknownProbePortRule: Rule = {
     const consequences: string[] = [];
     for (const field of PROBE_FIELDS) {
       const name = unresolvedPortName(container[field], container);
-      if (name === undefined) continue;
+      if (name === undefined || !isPortName(name)) continue;
       uses.push(`${quote(name)} of its ${field}`);
       consequences.push(CONSEQUENCES[field]);
     }

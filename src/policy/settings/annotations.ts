@@ -46,17 +46,29 @@ export function readAnnotations(annotations: JsonObject, policy: Policy, today: 
     else if (isSeconds(value)) rules[target.rule] = { ...rules[target.rule], [target.option]: Number(value) };
     else notices.push(ignored(key, `${show(value)} is not a quoted whole number from 1 to ${MAX_SECONDS}`));
   }
-  const voidedBy = whyVoided(annotations[EXEMPT_UNTIL], today);
+  const lapse = whyLapsed(annotations[EXEMPT_UNTIL], today);
+  const voidedBy = lapse ?? whyIncomplete(annotations, policy);
   if (voidedBy && EXEMPT in annotations) notices.push(ignored(EXEMPT, voidedBy));
   const exempt = voidedBy ? NOTHING.exempt : readExempt(annotations[EXEMPT], notices);
-  return { exempt, isVoided: voidedBy !== undefined, rules, notices };
+  return { exempt, isVoided: lapse !== undefined, rules, notices };
 }
 
 export function isExempt({ exempt }: Annotated, rule: string, container: string): boolean {
   return exempt.size > 0 && ['all', rule].some((name) => exempt.has(name) || exempt.has(`${name}:${container}`));
 }
 
-function whyVoided(until: unknown, today: string): string | undefined {
+function whyIncomplete(annotations: JsonObject, policy: Policy): string | undefined {
+  const isBlank = (value: unknown): boolean => typeof value !== 'string' || value.trim() === '';
+  const missing = requiredAnnotations(policy).filter((key) => isBlank(annotations[key]));
+  return missing.length > 0 ? `the policy requires ${missing.join(' and ')} beside it` : undefined;
+}
+
+/** What has to stand beside `probeguard/exempt`. */
+export function requiredAnnotations({ requireExemptReason, requireExemptUntil }: Policy): string[] {
+  return [...(requireExemptReason ? [EXEMPT_REASON] : []), ...(requireExemptUntil ? [EXEMPT_UNTIL] : [])];
+}
+
+function whyLapsed(until: unknown, today: string): string | undefined {
   if (until === undefined) return undefined;
   if (!isDay(until)) return `${EXEMPT_UNTIL} ${show(until)} is not a date such as 2027-06-30`;
   return until < today ? `it lapsed after ${until}` : undefined;

@@ -1,7 +1,7 @@
 import { matchesAny, matchesGlob } from '../../base/glob.js';
 import type { JsonObject } from '../../base/json.js';
 import { RULES } from '../rules/index.js';
-import type { Rule, RuleSettings } from '../rules/rule.js';
+import type { Options, Rule, RuleSettings } from '../rules/rule.js';
 import type { Mode } from './actions.js';
 
 /** What a policy file says about the rules, by rule id. Whatever it leaves out keeps its value. */
@@ -63,17 +63,20 @@ export const DEFAULT_POLICY: Policy = {
 const RULE_DEFAULTS = new Map(
   RULES.map((rule) => {
     const options = Object.entries(rule.options).map(([name, option]) => [name, option.default] as const);
-    return [rule, { action: rule.defaultAction, ...Object.fromEntries(options) }];
+    return [rule.id, { action: rule.defaultAction, ...Object.fromEntries(options) }];
   }),
 );
 
 /** A rule's defaults under each layer in turn: a later layer wins, setting by setting. */
-export function settingsOf(rule: Rule, layers: readonly RuleAdjustments[]): RuleSettings {
-  let settings = RULE_DEFAULTS.get(rule) as RuleSettings;
+export function settingsOf<Values extends Options>(
+  rule: Rule<Values>,
+  layers: readonly RuleAdjustments[],
+): Values & RuleSettings {
+  let settings = RULE_DEFAULTS.get(rule.id) as RuleSettings;
   for (const layer of layers) {
     if (layer[rule.id]) settings = { ...settings, ...layer[rule.id] } as RuleSettings;
   }
-  return settings;
+  return settings as Values & RuleSettings;
 }
 
 export function matchesPod(matchers: PodMatchers, namespace: string, labels: JsonObject): boolean {

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { pod, slowStarter } from '../../support/objects.js';
 import { eventually, output } from '../../support/process.js';
+import { expectWorstInputAnswered } from '../../support/worst-input.js';
 import * as k from '../support/kubectl.js';
 import { expectNoPodMissed } from '../support/load.js';
 import { program } from '../support/programs.js';
@@ -78,15 +79,8 @@ test('the worst input neither crashes a replica nor takes it past its memory lim
     150,
   );
 
-  const answered = [200, 200, 200];
   const statuses = JSON.parse(await k.must(`logs sender -n ${ns}`));
-  expect(statuses).toMatchObject({
-    usual: answered,
-    large: answered,
-    containers: answered,
-    deeper: [413, 413, 413],
-    after: 200,
-  });
+  expectWorstInputAnswered(statuses);
   expect((await release.replicas()).map(k.restartsOf)).toEqual([0, 0]);
 
   const peakMiB = await k.memoryMiB(replica, 'VmHWM');

@@ -1,0 +1,62 @@
+import { scriptOf, type Command, type Script } from '../pod/script.js';
+import { asShellCall } from '../pod/shell.js';
+import type { Rule } from './rule.js';
+
+export const blindLivenessRule: Rule = {
+  id: 'blind-liveness',
+  summary: 'The liveness command cannot fail',
+  defaultAction: 'warn',
+  scope: 'probes',
+  field: 'livenessProbe',
+  options: {},
+
+  check({ livenessProbe: liveness }) {
+    const argv = liveness?.handler?.type === 'exec' ? liveness.handler.command : undefined;
+    const script = argv && scriptOf(argv);
+    const reason = script && whyBlind(script, asShellCall(argv)?.exitsOnError ?? false);
+    if (!reason) return undefined;
+    return {
+      message: `has a liveness command that ${reason}, so it passes whatever the application does`,
+      fix: 'let it fail when a restart would help, or remove it',
+    };
+  },
+};
+
+function whyBlind({ commands, loops }: Script, exitsOnError: boolean): string | undefined {
+  const [last, before] = [commands.at(-1), commands.at(-2)];
+  if (!last || loops) return undefined;
+  if (commands.length === 2 && before?.program === 'ps' && findsItself(before, last)) return 'finds its own grep';
+  if (commands.every(succeeds)) return 'checks nothing';
+  // An earlier command may end the script.
+  if (
+    commands.some(
+      (command) => (command.isExec || ['exit', 'return', 'kill'].includes(command.program)) && !succeeds(command),
+    )
+  )
+    return undefined;
+  const isStrict =
+    exitsOnError || commands.some(({ program, args }) => program === 'set' && /^-\w*e|errexit/.test(args.join(' ')));
+  const isOneList = commands.slice(0, -1).every(({ program, operator }) => program === 'set' || operator !== ';');
+  const isSwallowed = before?.operator === '||' ? isOneList || !isStrict : before?.operator === ';' && !isStrict;
+  return succeeds(last) && isSwallowed && !last.isInBranch ? 'always ends with success' : undefined;
+}
+
+function succeeds({ program, args }: Command): boolean {
+  if (args.some((arg) => /^[<>]/.test(arg))) return false;
+  if (program === 'exit') return args[0] === '0';
+  return (
+    ['true', ':', 'echo', 'pwd', 'date', 'hostname', 'whoami'].includes(program) ||
+    (program === 'ls' && args.length === 0)
+  );
+}
+
+/** `ps aux | grep name` lists the grep, whose arguments hold the name. */
+function findsItself(ps: Command, { program, args }: Command): boolean {
+  const showsArguments = /^(-?\w*[xf]\w*)$/.test(ps.args.join(' '));
+  return (
+    ps.operator === '|' &&
+    showsArguments &&
+    program === 'grep' &&
+    args.every((arg) => /^(-[qi]+|\w[\w ./:-]*)$/.test(arg))
+  );
+}
