@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Watch } from '@kubernetes/client-node';
-import fetch, { type RequestInit } from 'node-fetch';
+import fetch from 'node-fetch';
 import { parseOrUndefined, valueAt, type JsonObject } from '../base/json.js';
 import type { Credentials } from './credentials.js';
 import { ClusterError, type Answer } from './errors.js';
@@ -111,7 +111,7 @@ export class KubeApi {
       ...(await this.config.applyToFetchOptions({ method, headers })),
       body: body === undefined ? undefined : JSON.stringify(body),
       redirect: 'manual',
-      signal: AbortSignal.timeout(timeoutMs) as RequestInit['signal'],
+      signal: AbortSignal.timeout(timeoutMs),
     });
     const retryAfter = response.headers.get('retry-after') ?? '';
     return {

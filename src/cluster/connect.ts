@@ -69,7 +69,7 @@ function userOf(entry: Entry): JsonObject & { exec?: PluginSettings } {
   if (provider !== undefined && !AUTH_PROVIDERS.includes(provider)) {
     throw new ClusterError(`the auth-provider "${provider}" is not supported; use a credential plugin`);
   }
-  const exec = (fields.exec ?? undefined) as Partial<PluginSettings> | undefined;
+  const exec: Partial<PluginSettings> | undefined = fields.exec ?? undefined;
   const command = exec?.command ?? '';
   if (exec && !command) throw new ClusterError('the credential plugin has no command');
   return {

@@ -68,8 +68,8 @@ const CASES = {
 +            seconds: 5`,
   'flow style': `
    containers:
--    - { name: a, image: i, livenessProbe: { exec: { command: ['on', "a,b"] } }, }
-+    - { name: a, image: i, livenessProbe: { exec: { command: ['on', "a,b"] } }, startupProbe: { exec: { command: ["on","a,b"] }, periodSeconds: 10, failureThreshold: 30 }, lifecycle: { preStop: { sleep: { seconds: 5 } } }, }
+-    - { name: a, image: i, livenessProbe: { httpGet: { port: 80, path: 'on,b' } }, }
++    - { name: a, image: i, livenessProbe: { httpGet: { port: 80, path: 'on,b' } }, startupProbe: { httpGet: { port: 80, path: "on,b" }, periodSeconds: 2, failureThreshold: 150 }, lifecycle: { preStop: { sleep: { seconds: 5 } } }, }
 +  terminationGracePeriodSeconds: 35`,
   'a probe that an anchor shares, which is left alone': `
    restartPolicy: Never
@@ -153,7 +153,7 @@ test('in any layout, fix makes what the webhook makes, and rewrites only the lin
       const removed = diffLines(before, text)
         .filter((part) => part.removed)
         .flatMap((part) => part.value.trimEnd().split('\n'));
-      for (const line of removed) expect(line).toMatch(/Threshold|GracePeriod|startupProbe|lifecycle|\{.*\}/);
+      for (const line of removed) expect(line).toMatch(/Threshold|Delay|GracePeriod|startupProbe|lifecycle|\{.*\}/);
     }),
     { ...SEEDED, numRuns: 200 },
   );

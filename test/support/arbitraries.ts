@@ -5,7 +5,11 @@ export const SEEDED = { seed: 20270630, numRuns: 500 };
 
 const some = <T>(fields: { [K in keyof T]: fc.Arbitrary<T[K]> }) => fc.record(fields, { requiredKeys: [] });
 const merged = (...parts: fc.Arbitrary<object>[]) => fc.tuple(...parts).map((objects) => Object.assign({}, ...objects));
-const seconds = fc.oneof(fc.integer({ min: 1, max: 60 }), fc.constantFrom(600, 2 ** 31 - 1));
+const seconds = fc.oneof(
+  { arbitrary: fc.integer({ min: 1, max: 9 }), weight: 5 },
+  fc.integer({ min: 10, max: 60 }),
+  fc.constantFrom(600, 2 ** 31 - 1),
+);
 const port = fc.constantFrom(80, 8080, 'web', 'undeclared');
 const word = fc.constantFrom('check', 'on', '010', '1:30', 'a: b', '# c', "it's", 'one\ntwo\n', '*', '', 'é');
 

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from '../../base/json.js';
+import { isObject } from '../../base/json.js';
 import { requestPath, resolvePort } from './endpoint.js';
 import type { Container } from './pod.js';
 import { TIMING_KEYS, type Probe } from './probe.js';
@@ -34,7 +34,5 @@ function detailsOf({ handler, raw }: Probe): string {
 }
 
 function withSortedKeys(_key: string, value: unknown): unknown {
-  return isObject(value)
-    ? (Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) as JsonObject)
-    : value;
+  return isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 }

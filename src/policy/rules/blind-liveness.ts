@@ -27,18 +27,20 @@ function whyBlind({ commands, loops }: Script, exitsOnError: boolean): string | 
   if (!last || loops) return undefined;
   if (commands.length === 2 && before?.program === 'ps' && findsItself(before, last)) return 'finds its own grep';
   if (commands.every(succeeds)) return 'checks nothing';
-  // An earlier command may end the script.
-  if (
-    commands.some(
-      (command) => (command.isExec || ['exit', 'return', 'kill'].includes(command.program)) && !succeeds(command),
-    )
-  )
-    return undefined;
+  return succeeds(last) && !last.isInBranch && reachesEnd(commands, exitsOnError)
+    ? 'always ends with success'
+    : undefined;
+}
+
+/** Whether the last command runs when those before it fail. */
+function reachesEnd(commands: Command[], exitsOnError: boolean): boolean {
+  const mayExit = (command: Command): boolean => command.isExec || ['exit', 'return', 'kill'].includes(command.program);
+  if (commands.some((command) => mayExit(command) && !succeeds(command))) return false;
   const isStrict =
     exitsOnError || commands.some(({ program, args }) => program === 'set' && /^-\w*e|errexit/.test(args.join(' ')));
   const isOneList = commands.slice(0, -1).every(({ program, operator }) => program === 'set' || operator !== ';');
-  const isSwallowed = before?.operator === '||' ? isOneList || !isStrict : before?.operator === ';' && !isStrict;
-  return succeeds(last) && isSwallowed && !last.isInBranch ? 'always ends with success' : undefined;
+  const operator = commands.at(-2)?.operator;
+  return operator === '||' ? isOneList || !isStrict : operator === ';' && !isStrict;
 }
 
 function succeeds({ program, args }: Command): boolean {

@@ -90,18 +90,19 @@ function safeSchedule({ container, liveness }: Case, { pod, asWritten }: Surroun
 
   const { readinessProbe: readiness } = container;
   if (readiness && impliesLiveness(readiness, liveness, container)) {
-    if (handler.type !== 'exec') return { periodSeconds: POLL_SECONDS };
-    // A command may be costly, or harmful early on, so it runs just when its owner already runs it.
-    const { initialDelaySeconds, periodSeconds } = readiness;
-    return periodSeconds > MAX_EXEC_PERIOD_SECONDS
-      ? undefined
-      : { ...(initialDelaySeconds > 0 && { initialDelaySeconds }), periodSeconds };
+    return handler.type === 'exec' ? scheduleOf(readiness) : { periodSeconds: POLL_SECONDS };
   }
   const startsAlone = pod.workloadKind === 'Pod' || findKind(pod.workloadKind)?.startsInOrder === false;
   const allowance = allowanceOf(asWritten(container).livenessProbe ?? liveness);
   return handler.type !== 'exec' && startsAlone && allowance <= SHORT_ALLOWANCE_SECONDS
     ? { periodSeconds: POLL_SECONDS }
     : undefined;
+}
+
+/** A command may be costly, or harmful early on, so its copy runs just when readiness already runs it. */
+function scheduleOf({ initialDelaySeconds, periodSeconds }: Probe): Schedule | undefined {
+  if (periodSeconds > MAX_EXEC_PERIOD_SECONDS) return undefined;
+  return initialDelaySeconds > 0 ? { initialDelaySeconds, periodSeconds } : { periodSeconds };
 }
 
 function alwaysCopy(found: Case, pod: Pod): Omit<Problem, 'message'> {

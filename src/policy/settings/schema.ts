@@ -51,7 +51,7 @@ export const policySchema = z.strictObject(
     ),
     helpUrl: z
       .string()
-      .check(z.regex(/^https?:\/\/[!#-;=?-\[\]_a-z~]{1,500}$/, 'expected an http or https URL with no space')),
+      .check(z.regex(/^https?:\/\/[!#-;=?-[\]_a-z~]{1,500}$/, 'expected an http or https URL with no space')),
     allowAnnotations: z.boolean(),
     requireExemptReason: z.boolean(),
     requireExemptUntil: z.boolean(),
