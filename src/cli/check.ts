@@ -1,10 +1,11 @@
 import { checkManifests, type Checked } from '../manifests/check.js';
+import { Exclusions } from '../manifests/exclusions.js';
 import { isDockerfile, type Source } from '../manifests/sources.js';
 import type { Context } from '../policy/index.js';
 import { RENDERERS } from '../report/render.js';
 import type { Format } from '../report/report.js';
 import type { Threshold, WorkloadResult } from '../results/result.js';
-import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
+import { contextFrom, forEachSource, type InputFlags, type Tally } from './inputs.js';
 import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
 
 export interface CheckFlags extends InputFlags {
@@ -15,18 +16,27 @@ export interface CheckFlags extends InputFlags {
 export async function runCheck(paths: string[], flags: CheckFlags): Promise<number> {
   const context = await contextFrom(flags);
   if (context.mode === 'disabled') tell('the mode is disabled, so nothing is found; try --mode enforce');
+  const exclusions = new Exclusions(flags.exclude ?? []);
   const results: WorkloadResult[] = [];
-  const { errors, isTrouble } = await forEachSource(paths, flags, async (source) => {
+  const check = async (source: Source): Promise<Tally> => {
     const checked = await checkSource(source, context);
-    for (const result of checked.results) results.push(result);
-    return { workloads: checked.results.length, objects: checked.objectCount };
-  });
+    for (const result of checked.results) {
+      // A chart or an overlay is rendered whole, also where a file of it is left out.
+      if (!(source.trace && result.position && exclusions.has(result.position.file))) results.push(result);
+    }
+    return tallyOf(checked);
+  };
+  const { errors, isTrouble } = await forEachSource(paths, flags, check, exclusions);
   print(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
   return isTrouble ? EXIT.trouble : exitCodeFor(results, flags.failOn);
 }
 
 export async function checkSource(source: Source, context: Context): Promise<Checked> {
-  if (!isDockerfile(source.file)) return checkManifests(source, context);
+  if (source.trace || !isDockerfile(source.file)) return checkManifests(source, context);
   const { checkDockerfile } = await import('../manifests/dockerfile.js');
-  return { results: [checkDockerfile(source, context)], objectCount: 0 };
+  return { results: [checkDockerfile(source, context)], objectCount: 0, errors: [] };
+}
+
+export function tallyOf({ results, objectCount, errors }: Checked): Tally {
+  return { workloads: results.filter(({ isUnjudged }) => !isUnjudged).length, objects: objectCount, errors };
 }

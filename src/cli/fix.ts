@@ -1,15 +1,17 @@
-import { accessSync, constants, statSync } from 'node:fs';
-import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
-import writeFileAtomic from 'write-file-atomic';
-import { fixManifests, type Fixed } from '../manifests/fix.js';
-import { InputError } from '../manifests/input-error.js';
+import { isAbsolute } from 'node:path';
+import { diffOf } from '../manifests/edit/diff.js';
+import { replaceFile } from '../manifests/edit/replace-file.js';
+import { fixManifests, unchanged, type Fixed } from '../manifests/fix.js';
+import { Overlays } from '../manifests/kustomize/overlays.js';
+import { isInside, realPath, shortPath } from '../manifests/paths.js';
+import { asWritten } from '../manifests/render.js';
 import { isDockerfile, STDIN, type Source } from '../manifests/sources.js';
-import type { Context } from '../policy/index.js';
+import type { Entry } from '../manifests/walk.js';
 import { inert, plural } from '../report/report.js';
 import { renderText } from '../report/text.js';
 import type { Threshold, WorkloadResult } from '../results/result.js';
-import { checkSource } from './check.js';
-import { contextFrom, forEachSource, type InputFlags } from './inputs.js';
+import { checkSource, tallyOf } from './check.js';
+import { contextFrom, findEntries, forEachInput, stdin, type InputFlags } from './inputs.js';
 import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
 import { UsageError } from './usage-error.js';
 
@@ -24,19 +26,27 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
   }
   // A team can own the patches while the webhook still only warns.
   const context = await contextFrom({ ...flags, mode: 'enforce' });
+  const entries = findEntries(paths, flags);
+  const overlays = new Overlays(
+    entries.filter(({ type, path }) => type === 'file' && path !== STDIN).map(({ real }) => real),
+  );
+  const editable = entries.filter((entry) => isEditable(entry, overlays));
   const left: WorkloadResult[] = [];
   const patchedRules: string[] = [];
-  const { errors, isTrouble } = await forEachSource(paths, flags, async (source) => {
-    const { text, patched, leftAlone } = fixOrPassOn(source, context);
-    await deliver(source, text, flags);
-    for (const rule of patched) patchedRules.push(rule);
-    for (const [line, reason] of leftAlone) tell(`${source.file}:${line}: left alone, because ${reason}`);
-    const { results, objectCount } = await checkSource({ file: source.file, text }, context);
-    for (const result of results) left.push(result);
-    return { workloads: results.length, objects: objectCount };
+  const { errors, isTrouble } = await forEachInput(asWritten(editable, stdin), async (source) => {
+    const real = realPath(source.file);
+    const fixed = isDockerfile(source.file)
+      ? unchanged(source, await checkSource(source, context))
+      : fixManifests(source, context, (workload) => overlays.locksOn(real, workload));
+    deliver(source, fixed, flags);
+    for (const rule of fixed.patched) patchedRules.push(rule);
+    for (const [line, reason] of fixed.leftAlone) tell(`${source.file}:${line}: left alone, because ${reason}`);
+    for (const result of fixed.left.results) left.push(result);
+    return tallyOf(fixed.left);
   });
 
-  for (const { file, bytes } of errors) if (file === STDIN && bytes) print(bytes);
+  // An editor replaces its buffer with whatever a filter prints.
+  for (const { bytes } of errors) if (bytes) print(bytes);
 
   const isDone = flags.write === true || paths.includes(STDIN);
   tell(`${isDone ? 'made' : 'with --write, would make'} ${plural(patchedRules.length, 'repair')}`);
@@ -47,45 +57,34 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
     tell('left for a person, with the lines as they are after the repairs:');
     process.stderr.write(`\n${renderText({ results: left, errors, failOn: flags.failOn }, colorsOf(process.stderr))}`);
   }
-  return isTrouble ? EXIT.trouble : exitCodeFor(left, flags.failOn);
+  // Finding nothing is trouble, unless what was found is not for editing.
+  return errors.length > 0 || (isTrouble && editable.length === entries.length)
+    ? EXIT.trouble
+    : exitCodeFor(left, flags.failOn);
 }
 
-function fixOrPassOn(source: Source, context: Context): Fixed {
-  try {
-    return isDockerfile(source.file)
-      ? { text: source.text, patched: [], leftAlone: new Map() }
-      : fixManifests(source, context);
-  } catch (error) {
-    // An editor replaces its buffer with whatever a filter prints.
-    if (source.file === STDIN) print(source.text);
-    throw error;
-  }
+/** Tells why, where it is not. */
+function isEditable({ type, path, real }: Entry, overlays: Overlays): boolean {
+  const owner = overlays.ownerOfPatch(real);
+  if (owner) tell(`${path}: left alone, because it is a Kustomize patch of ${owner}`);
+  if (type === 'chart')
+    tell(`${path}: left alone, because it is a Helm chart; use "probeguard fix -" as its post-renderer`);
+  return type === 'file' && !owner;
 }
 
-async function deliver({ file, text: before }: Source, after: string, { write }: FixFlags): Promise<void> {
+function deliver({ file, text: before }: Source, { text, splices }: Fixed, { write }: FixFlags): void {
   if (file === STDIN) {
-    show(after);
-  } else if (after !== before) {
-    if (write) await replaceFile(file, after);
-    const name = inert(file);
-    show(
-      createTwoFilesPatch(name, name, before, after, undefined, undefined, {
-        context: 3,
-        headerOptions: FILE_HEADERS_ONLY,
-      }),
-    );
+    show(text);
+  } else if (splices.length > 0) {
+    if (write) replaceFile(file, before, text);
+    show(diffOf(nameInDiff(file), before, splices));
   }
 }
 
-/** Through a link and with the file's mode, which a plain rename would lose. It would also ignore a read-only file. */
-async function replaceFile(file: string, text: string): Promise<void> {
-  try {
-    if (!statSync(file).isFile()) throw new Error('it is not a regular file');
-    accessSync(file, constants.W_OK);
-    await writeFileAtomic(file, text);
-  } catch (error) {
-    throw new InputError(`cannot write it: ${(error as Error).message}`, file);
-  }
+/** Neither `git apply` nor `patch` follows a link. With `./` in front, they take it whether they strip a folder or not. */
+function nameInDiff(file: string): string {
+  const real = realPath(file);
+  return isAbsolute(file) && !isInside('.', real) ? real : `./${shortPath(real)}`;
 }
 
 /** Exact into a pipe or a file. A terminal would act on the control characters in a user's text. */

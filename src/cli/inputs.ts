@@ -1,10 +1,15 @@
 import { dayOf } from '../base/dates.js';
+import { quote } from '../base/text.js';
+import { Exclusions } from '../manifests/exclusions.js';
 import { InputError } from '../manifests/input-error.js';
-import { readSources, STDIN, type Source } from '../manifests/sources.js';
+import { asApplied, asWritten, type Input } from '../manifests/render.js';
+import { STDIN, type Source } from '../manifests/sources.js';
+import { walk, withFolderOfIndex, type Entry } from '../manifests/walk.js';
 import type { Context, Mode } from '../policy/index.js';
 import { plural } from '../report/report.js';
 import { tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
+import { UsageError } from './usage-error.js';
 
 const NOTHING_PIPED = 'found no workload, and no other Kubernetes object, in standard input';
 
@@ -13,43 +18,88 @@ export interface InputFlags {
   namespace: string;
   mode?: Mode;
   exclude?: string[];
+  /** False with --no-render. */
+  render?: boolean;
+  values?: string[];
+  set?: string[];
 }
 
 export interface Tally {
   workloads: number;
   /** Kubernetes objects of any kind. */
   objects: number;
+  /** The documents that could not be read, where others could. */
+  errors?: readonly InputError[];
 }
+
+export interface Outcome {
+  errors: InputError[];
+  /** What exit code 2 stands for. */
+  isTrouble: boolean;
+}
+
+type Use = (source: Source) => Tally | Promise<Tally>;
 
 export async function contextFrom(flags: InputFlags): Promise<Context> {
   const policy = await loadPolicy(flags.policy);
   return { policy, mode: flags.mode ?? policy.mode, namespace: flags.namespace, today: dayOf(new Date()) };
 }
 
-/** Gives each file to `use`, and tells of those that fail. `isTrouble` is what exit code 2 stands for. */
-export async function forEachSource(
+/** Gives `use` each file, and each chart and overlay as rendered. */
+export function forEachSource(
   paths: string[],
-  { exclude = [] }: InputFlags,
-  use: (source: Source) => Tally | Promise<Tally>,
-): Promise<{ errors: InputError[]; isTrouble: boolean }> {
+  flags: InputFlags,
+  use: Use,
+  exclusions = new Exclusions(flags.exclude ?? []),
+): Promise<Outcome> {
+  const entries = findEntries(flags.render === false ? paths : withFolderOfIndex(paths), flags, exclusions);
+  if ((flags.values ?? flags.set) && !entries.some(({ type }) => type === 'chart')) {
+    throw new UsageError('--values and --set are for a Helm chart, and there is none to render in these paths');
+  }
+  return forEachInput(flags.render === false ? asWritten(entries, stdin) : asApplied(entries, stdin, flags), use);
+}
+
+export function findEntries(
+  paths: string[],
+  flags: InputFlags,
+  exclusions = new Exclusions(flags.exclude ?? []),
+): Entry[] {
+  const entries = walk(paths, exclusions, flags.render !== false);
+  for (const pattern of exclusions.unmatched) tell(`--exclude ${quote(pattern)} matches nothing in these paths`);
+  return entries;
+}
+
+/** Gives each input to `use`, and tells of those that fail. */
+export async function forEachInput(inputs: Iterable<Input>, use: Use): Promise<Outcome> {
   const errors: InputError[] = [];
   const total: Tally = { workloads: 0, objects: 0 };
-  for await (const source of readSources(paths, exclude, () => process.stdin)) {
+  let hasRendered = false;
+  const fail = (error: InputError): void => {
+    errors.push(error);
+    tell(error.describe());
+  };
+  for (const input of inputs) {
     try {
-      if (source instanceof InputError) throw source;
-      const { workloads, objects } = await use(source);
+      const source = await input();
+      if (!source) continue;
+      const { workloads, objects, errors: faults = [] } = await use(source);
+      faults.forEach(fail);
       // That is what a failed `helm template` leaves in a pipe, and other paths must not hide it.
-      if (source.file === STDIN && objects === 0) throw new InputError(NOTHING_PIPED, STDIN);
+      if (source.file === STDIN && objects + faults.length === 0) throw new InputError(NOTHING_PIPED, STDIN);
       total.workloads += workloads;
       total.objects += objects;
+      hasRendered ||= source.trace !== undefined;
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      errors.push(error);
-      tell(error.describe());
+      [error, ...error.later].forEach(fail);
     }
   }
   if (total.workloads === 0 && errors.length === 0) {
     tell(`found no workload: the input holds ${plural(total.objects, 'Kubernetes object')}`);
   }
-  return { errors, isTrouble: errors.length > 0 || total.workloads + total.objects === 0 };
+  return { errors, isTrouble: errors.length > 0 || (total.workloads + total.objects === 0 && !hasRendered) };
+}
+
+export function stdin(): NodeJS.ReadStream {
+  return process.stdin;
 }

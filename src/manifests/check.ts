@@ -1,24 +1,30 @@
+import { formatPath, valueAt, type Path } from '../base/json.js';
 import { evaluate, type Context, type Evaluation, type Notice } from '../policy/index.js';
-import { reported, type WorkloadResult } from '../results/result.js';
-import type { Source } from './sources.js';
-import { lineIn, readManifests, type Manifest } from './workloads.js';
+import { reported, type Position, type WorkloadResult } from '../results/result.js';
+import { templateOf } from './helm.js';
+import { Faults, InputError } from './input-error.js';
+import { MAX_FINDINGS } from './limits.js';
+import { podTemplateIn } from './other-kinds.js';
+import type { Source, Trace } from './sources.js';
+import { lineIn, readPart, type Located, type Manifest, type Reading } from './workloads.js';
+import { partsOf } from './yaml/parts.js';
 
 export interface Checked {
   results: WorkloadResult[];
   /** How many Kubernetes objects there were, of any kind. */
   objectCount: number;
+  /** The documents that got no result. */
+  errors: InputError[];
 }
 
 /** The result that the webhook would give each workload of a file on its creation. */
 export function checkManifests(source: Source, defaults: Context): Checked {
-  const checked: Checked = { results: [], objectCount: 0 };
-  for (const manifest of readManifests(source)) {
-    checked.objectCount++;
-    if (!manifest) continue;
-    const context = contextOf(manifest, defaults);
-    checked.results.push(resultOf(manifest, context, evaluate(manifest.workload, context)));
+  const [checker, aliased] = [new Checker(source, defaults), { characters: 0 }];
+  for (const part of partsOf(source.text)) {
+    checker.add(readPart(part, source.file, aliased));
+    if (checker.isFull) break;
   }
-  return checked;
+  return checker;
 }
 
 /** The default namespace is only for objects that name none. */
@@ -26,22 +32,88 @@ export function contextOf({ workload }: Manifest, defaults: Context): Context {
   return { ...defaults, namespace: workload.namespace ?? defaults.namespace };
 }
 
-export function resultOf(
-  manifest: Manifest,
-  { namespace }: Context,
-  { findings, notices }: Evaluation,
-): WorkloadResult {
-  const { file, workload } = manifest;
-  const isPartial = workload.pod.containers.length === 0;
-  return {
-    kind: workload.kind,
-    namespace,
-    name: workload.name,
-    position: { file, line: lineIn(manifest, ['kind']) },
-    findings: findings.map((finding) => reported(finding, { file, line: lineIn(manifest, finding.path) })),
-    notices: [
-      ...(isPartial ? [{ message: 'it has no containers, so there is nothing to check' }] : []),
-      ...notices,
-    ].map(({ message, path }: Notice) => ({ message, position: path && { file, line: lineIn(manifest, path) } })),
-  };
+/** Gathers the results of one file, part by part. */
+export class Checker implements Checked {
+  readonly results: WorkloadResult[] = [];
+  objectCount = 0;
+  private readonly faults = new Faults();
+  readonly errors = this.faults.errors;
+  private findingCount = 0;
+
+  constructor(
+    private readonly source: Source,
+    private readonly defaults: Context,
+  ) {}
+
+  /** Whether a limit keeps the rest of the file from being read. */
+  get isFull(): boolean {
+    return this.faults.isFull || this.findingCount > MAX_FINDINGS;
+  }
+
+  add({ part, objectCount, manifests, others, errors }: Reading): void {
+    const { file, trace } = this.source;
+    this.objectCount += objectCount;
+    // The line of an error in rendered text would mislead.
+    const rendered = ({ message }: InputError): InputError =>
+      new InputError(`as rendered${templateOf(part) ? ` from ${templateOf(part)}` : ''}: ${message}`, file);
+    this.faults.add(trace ? errors.map(rendered) : errors);
+    for (const manifest of manifests) {
+      if (this.findingCount > MAX_FINDINGS) return;
+      const context = contextOf(manifest, this.defaults);
+      this.keep(this.resultOf(manifest, context, evaluate(manifest.workload, context)));
+    }
+    for (const other of others) {
+      const path = this.findingCount > MAX_FINDINGS ? undefined : podTemplateIn(other.object);
+      if (path) this.keep(this.unjudged(other, path));
+    }
+  }
+
+  private keep(result: WorkloadResult): void {
+    this.findingCount += Math.max(1, result.findings.length + result.notices.length);
+    if (this.findingCount <= MAX_FINDINGS) this.results.push(result);
+    else this.faults.add([new InputError(`over the limit of ${MAX_FINDINGS} findings; split it`, this.source.file)]);
+  }
+
+  private resultOf(manifest: Manifest, { namespace }: Context, evaluation: Evaluation): WorkloadResult {
+    const { kind, name, pod } = manifest.workload;
+    const { origin, positionOf } = this.traceOf(manifest);
+    const notices: Notice[] = [
+      ...(pod.containers.length === 0 ? [{ message: 'it has no containers, so there is nothing to check' }] : []),
+      ...manifest.placeholders.map((path) => ({
+        message: `${String(path.at(-1))}: {} counts as absent here, but the API server refuses it; remove it, or fill it in`,
+        path,
+      })),
+      ...evaluation.notices,
+    ];
+    return {
+      kind,
+      namespace,
+      name,
+      origin,
+      position: positionOf(['kind']),
+      findings: evaluation.findings.map((finding) => reported(finding, positionOf(finding.path))),
+      notices: notices.map(({ message, path }) => ({ message, position: path && positionOf(path) })),
+    };
+  }
+
+  private unjudged(other: Located, path: Path): WorkloadResult {
+    const { origin, positionOf } = this.traceOf(other);
+    const textAt = (...at: Path): string | undefined => [valueAt(other.object, at)].find((v) => typeof v === 'string');
+    const message = `its Pod template at ${formatPath(path)} is not checked, because the rules do not know this kind; the webhook still sees its Pods`;
+    return {
+      kind: textAt('kind') ?? '',
+      namespace: textAt('metadata', 'namespace') ?? this.defaults.namespace,
+      name: textAt('metadata', 'name') ?? '',
+      origin,
+      isUnjudged: true,
+      position: positionOf(['kind']),
+      findings: [],
+      notices: [{ message, position: positionOf(path) }],
+    };
+  }
+
+  private traceOf(located: Located): Trace {
+    const positionOf = (path: Path): Position => ({ file: located.file, line: lineIn(located, path) });
+    return this.source.trace?.(located) ?? { origin: templateOf(located.document.part), positionOf };
+  }
 }

@@ -1,59 +1,63 @@
-import { Composer, isMap, isScalar, Lexer, LineCounter, Parser, type CST, type Document, type Node } from 'yaml';
-import { withLineFeeds } from '../base/text.js';
+import { EVENT_ID } from 'js-yaml';
 import { InputError } from './input-error.js';
+import { MAX_ENTRIES } from './limits.js';
 import type { Source } from './sources.js';
-import { ValueError, ValueReader } from './values.js';
+import { eventsOf } from './yaml/events.js';
+import { Fault } from './yaml/fault.js';
+import { countUpTo, lineStartsOf } from './yaml/lines.js';
+import { hasTooManyEntries, partsOf, type Part } from './yaml/parts.js';
+import { TreeReader, type AliasTally, type Node } from './yaml/tree.js';
 
 export interface YamlDocument {
-  root: Node | null;
+  part: Part;
+  /** Absent where there are only comments. */
+  root: Node | undefined;
   value: unknown;
-  /** The nodes that an alias points at. */
-  shared: ReadonlySet<Node>;
+  /** Whether an alias or a merge makes any value come from somewhere else. */
+  isEntangled: boolean;
+  /** The line in the file, for an offset into the part. */
   lineAt(offset: number): number;
 }
 
 export const UNRENDERED =
-  'this is an unrendered template; render it first, as in: helm template . | probeguard check -';
+  "this is an unrendered template; give the chart's folder, or render it first, as in: helm template . | probeguard check -";
 
-const MAX_OPEN_LEVELS = 200;
+/** Throws at the first fault. */
+export function* readDocuments({ file, text }: Source): Generator<YamlDocument> {
+  const aliased = { characters: 0 };
+  for (const part of partsOf(text)) yield readDocument(part, file, aliased);
+}
 
-/** One document at a time, so that a large file's syntax trees are never all in memory. JSON is YAML too. */
-export function* readDocuments(source: Source): Generator<YamlDocument> {
-  const lines = new LineCounter();
-  const lineAt = (offset: number): number => Math.max(1, lines.linePos(offset).line);
-  const parser = new Parser(lines.addNewLine);
-  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, merge: false });
+export function readDocument(part: Part, file: string, aliased: AliasTally): YamlDocument {
+  let lineStarts: Uint32Array | undefined;
+  const lineAt = (offset: number): number =>
+    part.line - 1 + countUpTo((lineStarts ??= lineStartsOf(part.text)), offset);
   try {
-    for (const document of composer.compose(tokensOf(source.text, parser, lines))) yield convert(document, lineAt);
+    const { root, isEntangled } = parse(part, aliased);
+    return { part, root, value: root?.value ?? null, isEntangled, lineAt };
   } catch (error) {
-    if (!(error instanceof ValueError)) throw error;
-    const templateAt = templateActionNear(source.text, error.offset);
-    if (templateAt !== undefined) throw new InputError(UNRENDERED, source.file, lineAt(templateAt));
-    throw new InputError(error.message, source.file, lineAt(error.offset));
+    if (!(error instanceof Fault)) throw error;
+    const offset = Math.min(error.offset, part.text.trimEnd().length);
+    const templateAt = templateActionNear(part.text, offset);
+    throw new InputError(templateAt === undefined ? error.message : UNRENDERED, file, lineAt(templateAt ?? offset));
   }
 }
 
-/** The parser's own loop, with a limit on nesting: its later stages recurse. */
-function* tokensOf(text: string, parser: Parser, lines: LineCounter): Generator<CST.Token> {
-  lines.addNewLine(0);
-  for (const lexeme of new Lexer().lex(withLineFeeds(text))) {
-    yield* parser.next(lexeme);
-    if (parser.stack.length > MAX_OPEN_LEVELS) {
-      throw new ValueError(`nested deeper than the limit of ${MAX_OPEN_LEVELS} levels`, parser.offset);
-    }
+function parse({ text, list }: Part, aliased: AliasTally): Pick<YamlDocument, 'root' | 'isEntangled'> {
+  if (hasTooManyEntries(text)) throw new Fault(`one object has more than the limit of ${MAX_ENTRIES} entries`, 0);
+  const events = eventsOf(text);
+  if (events.length === 0) return { root: undefined, isEntangled: false };
+  const reader = new TreeReader(text, events, aliased);
+  const whole = reader.read();
+  if (events.findLastIndex(({ type }) => type === EVENT_ID.DOCUMENT) > 0) {
+    throw new Fault('broken YAML: a second document starts without a line of ---', whole.end);
   }
-  yield* parser.end();
-}
-
-function convert(document: Document.Parsed, lineAt: YamlDocument['lineAt']): YamlDocument {
-  const [error] = document.errors;
-  if (error) throw new ValueError(`broken YAML: ${error.message}`, error.pos[0]);
-  const keys = isMap(document.contents) ? document.contents.items.map(({ key }) => key) : [];
-  const [, secondKind] = keys.filter((key) => isScalar(key) && key.value === 'kind');
+  const root = list?.isBlock ? whole.items?.[0] : whole;
+  if (!root) throw new Fault('broken YAML: an item of the list has no "- "', 0);
+  const [, secondKind] = root.pairs?.filter(({ key }) => key.value === 'kind') ?? [];
   // The second object's keys would erase the first, and it would pass unchecked.
-  if (secondKind) throw new ValueError('a second kind in one document: a --- is missing above', secondKind.range[0]);
-  const reader = new ValueReader();
-  return { root: document.contents, value: reader.read(document.contents), shared: reader.shared, lineAt };
+  if (secondKind) throw new Fault('a second kind in one document: a --- is missing above', secondKind.key.start);
+  return { root, isEntangled: reader.isEntangled };
 }
 
 /** Where a template action such as `{{ .Values.name }}` explains a fault: on its line, or alone on one before it. */
@@ -61,8 +65,7 @@ function templateActionNear(text: string, offset: number): number | undefined {
   const lineStart = text.lastIndexOf('\n', offset - 1) + 1;
   const nextBreak = text.indexOf('\n', offset);
   const lineEnd = nextBreak < 0 ? text.length : nextBreak;
-  const documentStart = Math.max(0, text.lastIndexOf('\n---', offset));
-  const alone = text.slice(documentStart, lineEnd).search(/^[ \t\uFEFF]*\{\{/m);
-  if (alone >= 0) return documentStart + alone;
+  const alone = text.slice(0, lineEnd).search(/^[ \t\uFEFF]*\{\{/m);
+  if (alone >= 0) return alone;
   return text.slice(lineStart, lineEnd).includes('{{') ? offset : undefined;
 }

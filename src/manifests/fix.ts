@@ -1,95 +1,103 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Node } from 'yaml';
-import { valueAt, type JsonObject, type Path } from '../base/json.js';
-import {
-  applyOperations,
-  evaluate,
-  operationsFor,
-  patchableTargets,
-  pathOf,
-  type Context,
-  type Evaluation,
-} from '../policy/index.js';
-import { contextOf } from './check.js';
-import { readDocuments, type YamlDocument } from './documents.js';
+import type { Context } from '../policy/index.js';
+import { Checker, checkManifests, contextOf, type Checked } from './check.js';
+import type { YamlDocument } from './documents.js';
+import { repair, type OverlayLocks } from './edit/repair.js';
+import { applySplices, splicesIn, TooMuchAdded, type Splice } from './edit/splice.js';
 import { InputError } from './input-error.js';
-import { layoutOf } from './layout.js';
-import { isEditable, lineOf, locate } from './locate.js';
+import { MAX_ADDED_MIB, MIB } from './limits.js';
 import type { Source } from './sources.js';
-import { applySplices, splicesFor, type Splice } from './splice.js';
-import { isFragment, lineIn, manifestsIn, type Manifest } from './workloads.js';
+import { withValues } from './with-values.js';
+import { readPart, type Reading } from './workloads.js';
+import { countLineFeeds } from './yaml/lines.js';
+import { partsOf } from './yaml/parts.js';
 
 export interface Fixed {
   text: string;
+  /** What makes `text` of the source, in order. */
+  splices: Splice[];
   /** The rule of each patch that is in `text`. */
   patched: string[];
-  /** Why a place was not patched, by its line. */
+  /** Why a place was not patched, by its line in the source. */
   leftAlone: Map<number, string>;
+  /** What `check` says of `text`. */
+  left: Checked;
 }
 
-/** Writes every safe patch into a file's text. Throws, and so changes nothing, unless the result reads back right. */
-export function fixManifests(source: Source, defaults: Context): Fixed {
-  const splices: Splice[] = [];
-  const patched: string[] = [];
-  const leftAlone = new Map<number, string>();
-  const expected: unknown[] = [];
-  for (const document of readDocuments(source)) {
-    // Not structuredClone, which would keep what aliases share shared.
-    const result: unknown = JSON.parse(JSON.stringify(document.value));
-    const paths: Path[] = [];
-    for (const manifest of manifestsIn(document, source.file)) {
-      if (!manifest) continue;
-      if (isFragment(manifest.workload)) {
-        leftAlone.set(lineIn(manifest, ['kind']), 'it looks like a Kustomize patch, whose base decides what is safe');
-        continue;
-      }
-      const { changes, findings } = repair(manifest, contextOf(manifest, defaults), leftAlone);
-      applyOperations(valueAt(result, manifest.path) as JsonObject, operationsFor(changes, manifest.workload));
-      for (const change of changes) paths.push([...manifest.path, ...pathOf(change, manifest.workload.pod)]);
-      patched.push(...findings.filter(({ patch }) => patch).map(({ rule }) => rule));
-    }
-    for (const splice of splicesIn(source.text, document, paths, result)) splices.push(splice);
-    expected.push(result);
-  }
-  const text = applySplices(source.text, splices);
-  if (splices.length > 0 && !readsAs({ file: source.file, text }, expected)) {
-    throw new InputError('cannot write the patches into this layout of YAML; the file is left as it is', source.file);
-  }
-  return { text, patched, leftAlone };
-}
+const NO_OVERLAYS: OverlayLocks = () => [];
 
-/** What the webhook would patch if it refused nothing, as far as the text can take it. */
-function repair({ workload, document, path }: Manifest, context: Context, leftAlone: Fixed['leftAlone']): Evaluation {
-  const lockedPaths = patchableTargets(workload.pod)
-    .map((target) => pathOf(target, workload.pod))
-    .filter((target) => !isEditable(document, [...path, ...target]));
-  const evaluation = evaluate(workload, context, { patch: true, refuse: false, lockedPaths });
-  for (const blocked of evaluation.blockedPaths) {
-    leftAlone.set(lineOf(document, [...path, ...blocked]), 'a YAML anchor or merge shares this place');
-  }
-  return evaluation;
-}
-
-/** One splice for each key that is new or changed. A new key gets all that `result` has under it. */
-function splicesIn(text: string, document: YamlDocument, paths: Path[], result: unknown): Splice[] {
-  if (paths.length === 0) return [];
-  const layout = layoutOf(text, document.root as Node);
-  const byKey = new Map<string, Splice[]>();
-  for (const path of paths) {
-    const place = locate(document, path);
-    const keyPath = path.slice(0, (place?.depth ?? 0) + 1);
-    if (place)
-      byKey.set(keyPath.join(), splicesFor({ text, layout, place }, String(keyPath.at(-1)), valueAt(result, keyPath)));
-  }
-  return [...byKey.values()].flat();
-}
-
-function readsAs(source: Source, expected: unknown[]): boolean {
+/** Writes every safe patch into a file's text. It changes nothing in a file with a fault, or unless all reads back right. */
+export function fixManifests(source: Source, defaults: Context, overlayLocks = NO_OVERLAYS): Fixed {
+  let refusal: InputError | undefined;
   try {
-    const values = Array.from(readDocuments(source), ({ value }): unknown => JSON.parse(JSON.stringify(value)));
-    return isDeepStrictEqual(values, expected);
+    const fixed = new Fixer(source, defaults, overlayLocks).fix();
+    if (fixed) return fixed;
   } catch (error) {
-    if (error instanceof InputError) return false;
-    throw error;
+    if (!(error instanceof InputError || error instanceof TooMuchAdded)) throw error;
+    refusal = new InputError(`${error.message}; the file is left as it is`, source.file);
+  }
+  const left = checkManifests(source, defaults);
+  if (refusal) left.errors.push(refusal);
+  return unchanged(source, left);
+}
+
+export function unchanged({ text }: Source, left: Checked): Fixed {
+  return { text, splices: [], patched: [], leftAlone: new Map(), left };
+}
+
+/** Each part is parsed once, and once more if it changes: that both proves the edit and gives what is left. */
+class Fixer {
+  private readonly splices: Splice[] = [];
+  private readonly patched: string[] = [];
+  private readonly leftAlone = new Map<number, string>();
+  private readonly added = { lines: 0, characters: 0 };
+
+  constructor(
+    private readonly source: Source,
+    private readonly defaults: Context,
+    private readonly overlayLocks: OverlayLocks,
+  ) {}
+
+  /** Undefined if the file has a fault. */
+  fix(): Fixed | undefined {
+    const { source, splices, patched, leftAlone } = this;
+    const [left, aliased] = [new Checker(source, this.defaults), { characters: 0 }];
+    for (const part of partsOf(source.text)) {
+      const reading = readPart({ ...part, line: part.line + this.added.lines }, source.file, aliased);
+      if (reading.errors.length > 0) return undefined;
+      left.add(this.fixPart(reading));
+      if (left.isFull) return undefined;
+    }
+    // A file whose lines end in a lone carriage return was read with line feeds in their place.
+    if (splices.length > 0 && !source.text.includes('\n') && source.text.includes('\r')) {
+      for (const splice of splices) splice.text = splice.text.replaceAll('\n', '\r');
+    }
+    return { text: applySplices(source.text, splices), splices, patched, leftAlone, left };
+  }
+
+  private fixPart(reading: Reading): Reading {
+    const { part, manifests } = reading;
+    const settings = manifests.flatMap((manifest) => {
+      const repaired = repair(manifest, contextOf(manifest, this.defaults), this.overlayLocks);
+      for (const rule of repaired.rules) this.patched.push(rule);
+      for (const [line, reason] of repaired.leftAlone) this.leftAlone.set(line - this.added.lines, reason);
+      return repaired.settings;
+    });
+    if (settings.length === 0) return reading;
+
+    const document = manifests[0]?.document as YamlDocument;
+    const expected = withValues(document.value, settings);
+    const splices = splicesIn(document, settings, expected, MAX_ADDED_MIB * MIB - this.added.characters);
+    const after = readPart({ ...part, text: applySplices(part.text, splices) }, this.source.file, { characters: 0 });
+    if (after.errors.length > 0 || !isDeepStrictEqual(after.manifests[0]?.document.value, expected)) {
+      const cause = after.errors[0] ? ` (${after.errors[0].message})` : '';
+      throw new InputError(`cannot write the patches into this layout of YAML${cause}`, this.source.file);
+    }
+    for (const { start, end, text } of splices) {
+      this.splices.push({ start: part.offset + start, end: part.offset + end, text });
+      this.added.lines += countLineFeeds(text) - countLineFeeds(part.text.slice(start, end));
+      this.added.characters += text.length;
+    }
+    return after;
   }
 }

@@ -1,13 +1,14 @@
-import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { createReadStream, readFileSync, statSync } from 'node:fs';
+import { basename } from 'node:path';
 import type { Readable } from 'node:stream';
-import { matchesAny } from '../base/glob.js';
+import type { Path } from '../base/json.js';
+import type { Position } from '../results/result.js';
 import { InputError } from './input-error.js';
+import { MAX_FILE_MIB, MIB } from './limits.js';
+import type { Located } from './workloads.js';
 
 export const STDIN = '-';
-const MAX_FILE_MIB = 16;
-const SKIPPED_FOLDERS = ['.git', 'node_modules'];
-const MANIFEST_NAME = /\.(ya?ml|json)$/i;
+export const MANIFEST_NAME = /\.(ya?ml|json)$/i;
 const DOCKERFILE_NAME = /^(Docker|Container)file([.-].*)?$|(^|\.)([Dd]ocker|[Cc]ontainer)file$/;
 
 /** Keeps a byte-order mark, so that `fix` writes it back, and refuses bytes that it could not write back. */
@@ -16,31 +17,35 @@ const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 export interface Source {
   file: string;
   text: string;
+  /** Set where the text is rendered, and so is in no file. */
+  trace?: (located: Located) => Trace;
 }
 
-/** Each file once, folders in name order. What cannot be read takes its place in the sequence as an error. */
-export async function* readSources(
-  paths: readonly string[],
-  excluded: readonly string[],
-  stdin: () => Readable,
-): AsyncGenerator<Source | InputError> {
-  const seen = new Set<string>();
-  const files = paths.flatMap((path) => (path === STDIN ? [path] : filesAt(path)));
-  for (const file of files.filter((name) => !matchesAny(excluded, name))) {
-    let bytes: Buffer | undefined;
-    try {
-      // A pipe, such as `<(helm template .)`, has neither a real path nor a size.
-      const stats = file === STDIN ? undefined : statSync(file);
-      const identity = stats?.isFile() ? realpathSync(file) : file;
-      if (seen.has(identity)) continue;
-      seen.add(identity);
-      checkSize(stats?.size ?? 0);
-      bytes = stats?.isFile() ? readFileSync(file) : await readPipe(stats ? createReadStream(file) : stdin());
-      const text = decoder.decode(bytes);
-      if (!isOtherJson(file, text) || paths.includes(file)) yield { file, text };
-    } catch (error) {
-      yield new InputError(causeOf(error as NodeJS.ErrnoException), file, undefined, bytes);
-    }
+/** Where to point a reader for one object. */
+export interface Trace {
+  /** The template or overlay that made it, unless the positions say so. */
+  origin: string | undefined;
+  positionOf: (path: Path) => Position;
+}
+
+/** A file, a pipe such as `<(helm template .)`, or standard input. */
+export async function readSource(file: string, stdin: () => Readable): Promise<Source> {
+  try {
+    if (file !== STDIN && statSync(file).isFile()) return readFile(file);
+    return decode(file, await readPipe(file === STDIN ? stdin() : createReadStream(file)));
+  } catch (error) {
+    throw asInputError(error, file);
+  }
+}
+
+export function readFile(file: string): Source {
+  try {
+    const stats = statSync(file);
+    if (!stats.isFile()) throw new Error('it is not a regular file');
+    checkSize(stats.size);
+    return decode(file, readFileSync(file));
+  } catch (error) {
+    throw asInputError(error, file);
   }
 }
 
@@ -49,26 +54,12 @@ export function isDockerfile(file: string): boolean {
   return DOCKERFILE_NAME.test(name) && !MANIFEST_NAME.test(name) && !/\.(dockerignore|md)$/.test(name);
 }
 
-/** A path that is no readable folder is returned as it is, and reading it then names the cause. */
-function filesAt(path: string): string[] {
+function decode(file: string, bytes: Buffer): Source {
   try {
-    if (!statSync(path).isDirectory()) return [path];
-    return readdirSync(path, { withFileTypes: true })
-      .sort((a, b) => (a.name < b.name ? -1 : 1))
-      .flatMap((entry) => {
-        const child = join(path, entry.name);
-        // A link to a folder is not followed: it can make a loop.
-        if (entry.isDirectory()) return SKIPPED_FOLDERS.includes(entry.name) ? [] : filesAt(child);
-        return MANIFEST_NAME.test(entry.name) || isDockerfile(entry.name) ? [child] : [];
-      });
+    return { file, text: decoder.decode(bytes) };
   } catch {
-    return [path];
+    throw new InputError('not UTF-8 text; save it as UTF-8', file, undefined, file === STDIN ? bytes : undefined);
   }
-}
-
-/** Folders also hold JSON such as tsconfig.json, whose comments are no fault. */
-function isOtherJson(file: string, text: string): boolean {
-  return /\.json$/i.test(file) && !/"(apiVersion|kind)"/.test(text);
 }
 
 async function readPipe(stream: Readable): Promise<Buffer> {
@@ -83,10 +74,10 @@ async function readPipe(stream: Readable): Promise<Buffer> {
 }
 
 function checkSize(bytes: number): void {
-  if (bytes > MAX_FILE_MIB * 1024 * 1024) throw new Error(`larger than the limit of ${MAX_FILE_MIB} MiB; split it`);
+  if (bytes > MAX_FILE_MIB * MIB) throw new Error(`larger than the limit of ${MAX_FILE_MIB} MiB; split it`);
 }
 
-function causeOf({ code, message }: NodeJS.ErrnoException): string {
-  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return 'not UTF-8 text; save it as UTF-8';
-  return /^E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message;
+function asInputError(error: unknown, file: string): InputError {
+  const { message } = error as Error;
+  return error instanceof InputError ? error : new InputError(/^E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message, file);
 }

@@ -1,37 +1,76 @@
 import { isObject, MalformedError, valueAt, type JsonObject, type Path } from '../base/json.js';
 import { quote } from '../base/text.js';
-import { readWorkload, WORKLOAD_KINDS, type Workload } from '../policy/index.js';
-import { readDocuments, UNRENDERED, type YamlDocument } from './documents.js';
-import { InputError } from './input-error.js';
-import { lineOf } from './locate.js';
+import { PROBE_FIELDS, readWorkload, WORKLOAD_KINDS, type Workload } from '../policy/index.js';
+import { readDocument, UNRENDERED, type YamlDocument } from './documents.js';
+import { Faults, InputError } from './input-error.js';
 import type { Source } from './sources.js';
+import { withValues } from './with-values.js';
+import { lineOf } from './yaml/locate.js';
+import { outlineOf } from './yaml/outline.js';
+import { hasTooManyEntries, partsOf, type Part } from './yaml/parts.js';
+import type { AliasTally } from './yaml/tree.js';
 
-/** A Pod or a workload, with its place in a file. */
-export interface Manifest {
-  workload: Workload;
+/** A Kubernetes object, with its place in a file. */
+export interface Located {
+  object: JsonObject;
   file: string;
   document: YamlDocument;
   /** From the root of the document: empty, unless the object is an item of a List. */
   path: Path;
 }
 
-const KINDS_IN_SCOPE = ['Pod', ...WORKLOAD_KINDS.map(({ kind }) => kind)];
-
-/** Every Kubernetes object of a file in turn, as undefined where the policy is not about it. */
-export function* readManifests(source: Source): Generator<Manifest | undefined> {
-  for (const document of readDocuments(source)) yield* manifestsIn(document, source.file);
+/** A Pod or a workload that the policy is about. */
+export interface Manifest extends Located {
+  workload: Workload;
+  /** The probes and hooks that are written as `{}`. The workload has them as absent. */
+  placeholders: Path[];
 }
 
-export function* manifestsIn(document: YamlDocument, file: string): Generator<Manifest | undefined> {
-  for (const { object, path } of objectsIn(document.value, [])) {
-    const fail = (message: string, at: Path): InputError =>
-      new InputError(message, file, lineOf(document, [...path, ...at]));
-    const workload = workloadOf(object, fail);
-    // The webhook leaves a ReplicaSet to the Deployment that controls it.
-    yield workload && (workload.kind === 'Pod' || !workload.controller)
-      ? { workload, file, document, path }
-      : undefined;
+/** What one part of a file holds. */
+export interface Reading {
+  part: Part;
+  /** Kubernetes objects of any kind. */
+  objectCount: number;
+  manifests: Manifest[];
+  /** The objects of kinds that the policy does not know. */
+  others: Located[];
+  errors: InputError[];
+}
+
+const KINDS_IN_SCOPE = ['Pod', ...WORKLOAD_KINDS.map(({ kind }) => kind)];
+/** Charts write `livenessProbe: {}` for "none". */
+const MAY_BE_EMPTY: Path[] = [...PROBE_FIELDS.map((field) => [field]), ['lifecycle', 'preStop']];
+
+/** Each Kubernetes object of a file, as undefined where the policy is not about it. A fault is thrown after the last. */
+export function* readManifests({ file, text }: Source): Generator<Manifest | undefined> {
+  const [aliased, faults] = [{ characters: 0 }, new Faults()];
+  for (const part of partsOf(text)) {
+    const { objectCount, manifests, errors } = readPart(part, file, aliased);
+    for (let index = 0; index < objectCount; index++) yield manifests[index];
+    faults.add(errors);
+    if (faults.isFull) break;
   }
+  faults.throwAny();
+}
+
+export function readPart(part: Part, file: string, aliased: AliasTally): Reading {
+  const reading: Reading = { part, objectCount: 0, manifests: [], others: [], errors: [] };
+  const attempt = (step: () => void): void => {
+    try {
+      step();
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      if (!Faults.areTooMany(reading.errors)) reading.errors.push(error);
+    }
+  };
+  if (isLargeAndOfNoUse(part)) return { ...reading, objectCount: 1 };
+  attempt(() => {
+    const document = readDocument(part, file, aliased);
+    for (const { object, path } of objectsIn(typed(document.value, part.list?.head), [])) {
+      attempt(() => add({ object, file, document, path }, reading));
+    }
+  });
+  return reading;
 }
 
 /**
@@ -45,28 +84,59 @@ export function isFragment({ kind, object, pod }: Workload): boolean {
   return needsSelector && isBare && valueAt(object, ['spec', 'selector']) === undefined;
 }
 
-export function lineIn({ document, path }: Manifest, at: Path): number {
+export function lineIn({ document, path }: Located, at: Path): number {
   return lineOf(document, [...path, ...at]);
 }
 
-function* objectsIn(value: unknown, path: Path): Generator<{ object: JsonObject; path: Path }> {
+/** Such as a generated CustomResourceDefinition. It need not be parsed, and so is not held to the limit. */
+function isLargeAndOfNoUse({ text, list }: Part): boolean {
+  const kind = hasTooManyEntries(text) && !list?.isBlock ? outlineOf(text).kind : undefined;
+  return kind !== undefined && !KINDS_IN_SCOPE.includes(kind) && !kind.endsWith('List');
+}
+
+function* objectsIn(value: unknown, path: Path): Generator<Pick<Located, 'object' | 'path'>> {
   if (Array.isArray(value)) {
     for (const [index, item] of value.entries()) yield* objectsIn(item, [...path, index]);
   } else if (isObject(value) && typeof value.kind === 'string') {
-    if (!value.kind.endsWith('List') || !('items' in value)) yield { object: value, path };
-    else for (const item of objectsIn(itemsOf(value, value.kind), [...path, 'items'])) yield item;
+    const { kind, items, apiVersion, metadata, spec } = value;
+    if (kind.endsWith('List') && 'items' in value) {
+      yield* objectsIn(Array.isArray(items) ? items.map((item) => typed(item, value)) : [], [...path, 'items']);
+      // A chart's values can have a `kind` too, and nothing else of an object.
+    } else if ((apiVersion ?? metadata ?? spec) != null) yield { object: value, path };
   }
 }
 
 /** In a typed list, such as the API's PodList, the items don't repeat their type. */
-function itemsOf({ apiVersion, items }: JsonObject, listKind: string): unknown[] {
-  const kind = listKind.slice(0, -'List'.length);
-  if (!Array.isArray(items)) return [];
-  return items.map((item: unknown) => (kind && isObject(item) ? { apiVersion, kind, ...item } : item));
+function typed(item: unknown, list: JsonObject | undefined): unknown {
+  const kind = list && String(list.kind).slice(0, -'List'.length);
+  return kind && isObject(item) ? { apiVersion: list.apiVersion, kind, ...item } : item;
+}
+
+function add(located: Located, reading: Reading): void {
+  const { object, file } = located;
+  const fail = (message: string, at: Path): InputError => new InputError(message, file, lineIn(located, at));
+  const written = KINDS_IN_SCOPE.includes(object.kind as string) ? workloadOf(object, fail) : undefined;
+  reading.objectCount++;
+  if (!written) reading.others.push(located);
+  // The webhook leaves a ReplicaSet to the Deployment that controls it.
+  if (!written || (written.kind !== 'Pod' && written.controller)) return;
+  const placeholders = written.pod.containers.flatMap(({ path }) => {
+    const container = valueAt(object, path);
+    return MAY_BE_EMPTY.filter((field) => isEmpty(valueAt(container, field))).map((field) => [...path, ...field]);
+  });
+  const cleared = withValues(
+    object,
+    placeholders.map((path) => ({ path, value: null })),
+  ) as JsonObject;
+  const workload = placeholders.length > 0 ? (readWorkload(cleared) as Workload) : written;
+  reading.manifests.push({ object, file, document: located.document, path: located.path, workload, placeholders });
+}
+
+function isEmpty(value: unknown): boolean {
+  return isObject(value) && Object.keys(value).length === 0;
 }
 
 function workloadOf(object: JsonObject, fail: (message: string, at: Path) => InputError): Workload | undefined {
-  if (!KINDS_IN_SCOPE.includes(object.kind as string)) return undefined;
   if (object.apiVersion == null) throw fail(`this ${object.kind as string} has no apiVersion`, ['kind']);
   try {
     const workload = readWorkload(object);

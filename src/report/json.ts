@@ -2,16 +2,16 @@ import type { Report } from './report.js';
 
 export function renderJson({ results, errors }: Report): string {
   return stringify({
-    findings: results.flatMap(({ kind, namespace, name, findings }) =>
+    findings: results.flatMap(({ kind, namespace, name, origin, findings }) =>
       findings.map(({ rule, action, container, message, fix, position }) => {
         const { file = null, line = null } = position ?? {};
-        return { rule, action, kind, namespace, name, container, message, fix, file, line };
+        return { rule, action, kind, namespace, name, container, message, fix, file, line, origin };
       }),
     ),
-    notices: results.flatMap(({ kind, namespace, name, notices, position: whole }) =>
+    notices: results.flatMap(({ kind, namespace, name, origin, notices, position: whole }) =>
       notices.map(({ message, position = whole }) => {
         const { file = null, line = null } = position ?? {};
-        return { kind, namespace, name, message, file, line };
+        return { kind, namespace, name, message, file, line, origin };
       }),
     ),
     errors: errors.map(({ message, file, line = null }) => ({ message, file, line })),

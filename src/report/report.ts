@@ -15,9 +15,14 @@ export interface Report {
   rules?: readonly { id: string; summary: string }[];
 }
 
-/** Such as `Deployment shop/web`. */
-export function titleOf({ kind, namespace, name }: Pick<WorkloadResult, 'kind' | 'namespace' | 'name'>): string {
-  return `${kind} ${namespace === '' ? '' : `${namespace}/`}${name}`;
+/** Such as `Deployment shop/web`, or `Deployment shop/web (from overlays/prod)`. */
+export function titleOf({
+  kind,
+  namespace,
+  name,
+  origin,
+}: Pick<WorkloadResult, 'kind' | 'namespace' | 'name' | 'origin'>): string {
+  return `${kind} ${namespace === '' ? '' : `${namespace}/`}${name}${origin ? ` (from ${origin})` : ''}`;
 }
 
 export function sentenceOf({ message, fix }: ReportedFinding): string {

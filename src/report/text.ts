@@ -44,7 +44,9 @@ function where(position: Position | undefined, colors: Colors): string {
 
 function summaryOf(results: WorkloadResult[], errorCount: number): string {
   const dockerfiles = results.filter(({ kind }) => kind === 'Dockerfile').length;
-  const workloads = results.filter(({ kind }) => kind !== 'Dockerfile' && kind !== 'Policy').length;
+  const workloads = results.filter(
+    ({ kind, isUnjudged }) => kind !== 'Dockerfile' && kind !== 'Policy' && !isUnjudged,
+  ).length;
   const checked = plural(workloads, 'workload') + (dockerfiles > 0 ? ` and ${plural(dockerfiles, 'Dockerfile')}` : '');
   const findings = results.flatMap((result) => result.findings);
   const counts = Object.keys(COLOR_OF).map(

@@ -23,6 +23,10 @@ export interface WorkloadResult {
   kind: string;
   namespace: string;
   name: string;
+  /** The Helm template or Kustomize overlay that made it, unless `position` says so. */
+  origin?: string;
+  /** Set for a kind that the rules do not know, which only gets a notice. */
+  isUnjudged?: boolean;
   position?: Position;
   findings: ReportedFinding[];
   notices: ReportedNotice[];

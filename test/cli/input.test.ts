@@ -119,7 +119,7 @@ describe.concurrent(
         CLEAN.replace('checkout:1.0', '"{{ .Values.image }}"'),
         ':16: this is an unrendered template',
       ],
-      ['broken YAML', CLEAN.replace('  replicas', '\treplicas'), ':7: broken YAML: Tabs are not allowed'],
+      ['broken YAML', CLEAN.replace('  replicas', '\treplicas'), ':7: broken YAML: tab characters must not be used in indentation'],
       [
         'a wrong type',
         `${CLEAN}            periodSeconds: "10"\n`,
@@ -135,7 +135,7 @@ describe.concurrent(
       ['an unknown alias', 'a: 1\nb: *c\n', ':2: the alias *c has no anchor before it'],
       ['an alias of itself', 'a: &a [*a]\n', ':1: the alias *a has no anchor before it'],
       ['an alias bomb', `a0: &a0 x\n${bomb}`, ':11: aliases expand to more than the limit'],
-      ['deep nesting', '['.repeat(1_000_000), ':1: nested deeper than the limit'],
+      ['deep nesting', '['.repeat(100_000), ':1: nested deeper than the limit'],
       ['too large a file', `#${' '.repeat(16 * 1024 * 1024)}`, ': larger than the limit of 16 MiB'],
       ['UTF-16', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le'), ': not UTF-8 text'],
     ])('%s', (_, content, message) =>

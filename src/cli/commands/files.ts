@@ -15,8 +15,13 @@ export function addFileCommands(program: Command): void {
       .option('--exclude <pattern>', 'leave out the paths that match; may be repeated', collect)
       .option('--policy <file>', 'policy file')
       .option('-n, --namespace <name>', 'namespace of the objects that name none', 'default');
+  const renderingCommand = (name: string, description: string): Command =>
+    fileCommand(name, description)
+      .option('--values <file>', 'values file for each Helm chart; may be repeated', collect)
+      .option('--set <key=value>', 'value for each Helm chart; may be repeated', collect)
+      .option('--no-render', 'read files as they are written, and run neither helm nor kubectl');
 
-  fileCommand('check', "give manifests and Dockerfiles the webhook's verdict")
+  renderingCommand('check', "give manifests and Dockerfiles the webhook's verdict")
     .addOption(new Option('--mode <mode>', "in place of the policy's mode").choices(MODES))
     .addOption(formatOption(FORMATS))
     .addOption(failOnOption())
@@ -29,7 +34,7 @@ export function addFileCommands(program: Command): void {
     .action(async (paths: string[], flags: FixFlags) => {
       process.exitCode = await (await import('../fix.js')).runFix(paths, flags);
     });
-  fileCommand('explain', "draw each container's timelines, as written and as patched").action(
+  renderingCommand('explain', "draw each container's timelines, as written and as patched").action(
     async (paths: string[], flags: InputFlags) => {
       process.exitCode = await (await import('../explain.js')).runExplain(paths, flags);
     },

@@ -1,21 +1,15 @@
-import type { Scalar } from 'yaml';
-
 // kubectl's YAML is neither 1.1 nor 1.2: `on` is a boolean and `010` is 8, but `1:30` and a date stay text.
 
-/** Files from Windows that are joined with `---` have a byte-order mark before each first key. */
-const STRAY_MARK = /^\uFEFF/;
 const NULL = /^(~|null|Null|NULL|)$/;
 const TRUE = /^(y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE)$/;
 const FALSE = /^(n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/;
 const OCTAL = /^0[0-7]+$/;
 const NUMBER = /^(0x[\da-f]+|0o[0-7]+|0b[01]+|(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?)$/i;
-const TYPED_TAG = /^tag:yaml\.org,2002:(int|float|bool|null)$/;
+const MAY_BE_TYPED = /^([-+.\d]|[~nNyYoOtTfF].{0,4}$|$)/;
 
-/** The value that kubectl gives a scalar. The parser is set to leave every one as text. */
-export function scalarValue({ value, type, tag }: Scalar): unknown {
-  const text = typeof value === 'string' ? value.replace(STRAY_MARK, '') : '';
-  const isResolved = tag === undefined ? type === 'PLAIN' : TYPED_TAG.test(tag);
-  if (!isResolved) return text;
+/** The value that kubectl gives a scalar without quotes. */
+export function plainValue(text: string): unknown {
+  if (!MAY_BE_TYPED.test(text)) return text;
   if (NULL.test(text)) return null;
   if (TRUE.test(text) || FALSE.test(text)) return TRUE.test(text);
   return /^[-+.\d]/.test(text) ? (numberOf(text.replaceAll('_', '')) ?? text) : text;

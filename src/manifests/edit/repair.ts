@@ -1,0 +1,58 @@
+import { formatPath, type Path } from '../../base/json.js';
+import { evaluate, patchableTargets, pathOf, type Context, type Evaluation } from '../../policy/index.js';
+import type { Workload } from '../../policy/index.js';
+import { isFragment, lineIn, type Manifest } from '../workloads.js';
+import { isEditable } from '../yaml/locate.js';
+
+/** A field that `fix` must not set, from the root of the object. */
+export interface Lock {
+  path: Path;
+  reason: string;
+}
+
+export type OverlayLocks = (workload: Workload) => Lock[];
+
+export interface Repair {
+  /** From the root of the document. */
+  settings: { path: Path; value: unknown }[];
+  /** The rule of each patch. */
+  rules: string[];
+  /** Lines that are not patched, and why. */
+  leftAlone: [number, string][];
+}
+
+/** What the webhook would patch if it refused nothing, as far as the text and its overlays can take it. */
+export function repair(manifest: Manifest, context: Context, overlayLocks: OverlayLocks): Repair {
+  const { workload } = manifest;
+  if (isFragment(workload)) {
+    const reason = 'it looks like a Kustomize patch, whose base decides what is safe';
+    return { settings: [], rules: [], leftAlone: [[lineIn(manifest, ['kind']), reason]] };
+  }
+  const locks = [...sharedPlaces(manifest), ...overlayLocks(workload)];
+  const lockedPaths = locks.map(({ path }) => path);
+  const evaluation = evaluate(workload, context, { patch: true, refuse: false, lockedPaths });
+  const reasons = new Map(locks.map(({ path, reason }) => [formatPath(path), reason]));
+  return {
+    settings: evaluation.changes.map((change) => ({
+      path: [...manifest.path, ...pathOf(change, workload.pod)],
+      value: change.new,
+    })),
+    rules: rulesPatched(evaluation),
+    leftAlone: evaluation.blockedPaths.map((path) => [lineIn(manifest, path), reasons.get(formatPath(path)) ?? '']),
+  };
+}
+
+function sharedPlaces({ workload: { pod }, document, path }: Manifest): Lock[] {
+  if (!document.isEntangled) return [];
+  return patchableTargets(pod)
+    .map((target) => ({ path: pathOf(target, pod), reason: 'a YAML anchor or merge shares this place' }))
+    .filter((lock) => !isEditable(document, [...path, ...lock.path]));
+}
+
+/** An injected container is patched without a finding, and that is in the diff too. */
+function rulesPatched({ findings, changes }: Evaluation): string[] {
+  const reported = new Set(findings.flatMap(({ patch }) => patch?.changes ?? []));
+  const silent = changes.filter((change) => change.container && !reported.has(change));
+  const byContainer = new Map(silent.map(({ rule, container }) => [`${rule} ${container?.name}`, rule]));
+  return [...findings.filter(({ patch }) => patch).map(({ rule }) => rule), ...byContainer.values()];
+}

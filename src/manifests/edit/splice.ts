@@ -1,0 +1,111 @@
+import { valueAt, type Path } from '../../base/json.js';
+import type { YamlDocument } from '../documents.js';
+import { MAX_ADDED_MIB, MIB } from '../limits.js';
+import { locate, type Place } from '../yaml/locate.js';
+import type { Node, Pair } from '../yaml/tree.js';
+import { blockLines, columnOf, flowEntry, flowText, indentationBefore, jsonText, layoutOf } from './layout.js';
+import type { Layout } from './layout.js';
+
+/** Text to put in place of a range of a file. */
+export interface Splice {
+  start: number;
+  end: number;
+  text: string;
+}
+
+export class TooMuchAdded extends Error {
+  override readonly message = `the repairs would add more than the limit of ${MAX_ADDED_MIB} MiB`;
+}
+
+interface Target {
+  text: string;
+  layout: Layout;
+  place: Place;
+}
+
+/** One splice for each key that is new or changed, in order. A new key gets all that `result` has under it. */
+export function splicesIn(document: YamlDocument, changed: { path: Path }[], result: unknown, room: number): Splice[] {
+  const { text } = document.part;
+  const layout = layoutOf(text, document.root as Node);
+  const done = new Set<string>();
+  const splices: (Splice & { depth: number })[] = [];
+  for (const { path } of changed) {
+    const place = locate(document, path) as Place;
+    const key = String(path[place.depth]);
+    if (done.has(`${place.map.start} ${key}`)) continue;
+    done.add(`${place.map.start} ${key}`);
+    for (const splice of splicesFor({ text, layout, place }, key, valueAt(result, path.slice(0, place.depth + 1)))) {
+      splices.push({ start: splice.start, end: splice.end, text: splice.text, depth: place.depth });
+      if ((room -= splice.text.length) < 0) throw new TooMuchAdded();
+    }
+  }
+  // Of two that start at one offset, the deeper goes first: it continues the lines before it.
+  return splices.sort((a, b) => a.start - b.start || b.depth - a.depth);
+}
+
+/** The splices have to be in the order of the text. */
+export function applySplices(text: string, splices: readonly Splice[]): string {
+  const parts: string[] = [];
+  let position = 0;
+  for (const splice of splices) {
+    parts.push(text.slice(position, splice.start), splice.text);
+    position = splice.end;
+  }
+  parts.push(text.slice(position));
+  return parts.join('');
+}
+
+/** The least change to the text that gives `key` this value in the mapping at `place`. */
+function splicesFor(target: Target, key: string, value: unknown): Splice[] {
+  const { map, pair } = target.place;
+  return pair ? replaceValue(target, pair, value) : [(map.isFlow ? addInFlow : addInBlock)(target, key, value)];
+}
+
+/** What is there is a number, an alias of one, nothing, `null` or `{}`. A comment after it stays. */
+function replaceValue({ text, layout, place }: Target, { key, value: old }: Pair, value: unknown): Splice[] {
+  const { start, end } = old;
+  if (place.map.isFlow || typeof value !== 'object') {
+    return [{ start, end, text: `${start === end ? ' ' : ''}${flowText(value, layout)}` }];
+  }
+  const afterColon = text.indexOf(':', key.end) + 1;
+  const indentation = ' '.repeat(columnOf(text, place.map.start)) + layout.step;
+  return [
+    { start: /^[ \t]*$/.test(text.slice(afterColon, start)) ? afterColon : start, end, text: '' },
+    linesAfter(text, end, indented(blockLines(value as object, layout), indentation), layout),
+  ];
+}
+
+function addInBlock({ text, layout, place: { map } }: Target, key: string, value: unknown): Splice {
+  const lines = indented(blockLines({ [key]: value }, layout), ' '.repeat(columnOf(text, map.start)));
+  return linesAfter(text, map.end, lines, layout);
+}
+
+function addInFlow({ text, layout, place: { map } }: Target, key: string, value: unknown): Splice {
+  const last = map.pairs?.at(-1);
+  const entry = (): string => flowEntry(key, value, layout);
+  if (!last) return insertion(map.start + 1, layout.isJson ? entry() : ` ${entry()} `);
+  const indentation = indentationBefore(text, last.key.start);
+  if (indentation === undefined) return insertion(last.value.end, `, ${entry()}`);
+  // Before the last entry, so that no line that is there needs a comma.
+  const pretty = layout.isJson ? `${jsonText(key)}: ${jsonText(value, layout.step)}` : entry();
+  const lines = indented(`${pretty},`.split('\n'), indentation);
+  return insertion(last.key.start - indentation.length, lines.join(layout.lineBreak) + layout.lineBreak);
+}
+
+/** New lines after the one that holds `offset`. They start with the break, so a file's last line may lack one. */
+function linesAfter(text: string, offset: number, lines: string[], { lineBreak }: Layout): Splice {
+  const nextBreak = text.indexOf('\n', offset);
+  const lineEnd = nextBreak < 0 ? text.length : nextBreak - (text[nextBreak - 1] === '\r' ? 1 : 0);
+  return insertion(lineEnd, lineBreak + lines.join(lineBreak));
+}
+
+function indented(lines: string[], indentation: string): string[] {
+  if (lines.reduce((sum, line) => sum + indentation.length + line.length, 0) > MAX_ADDED_MIB * MIB) {
+    throw new TooMuchAdded();
+  }
+  return lines.map((line) => indentation + line);
+}
+
+function insertion(offset: number, text: string): Splice {
+  return { start: offset, end: offset, text };
+}

@@ -1,0 +1,59 @@
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { valueAt, type Path } from '../base/json.js';
+import { shellWord } from '../base/text.js';
+import { readFile, type Source, type Trace } from './sources.js';
+import { runTool } from './tool.js';
+import type { Located } from './workloads.js';
+import type { Part } from './yaml/parts.js';
+
+export interface HelmOptions {
+  namespace: string;
+  values?: string[];
+  set?: string[];
+}
+
+/** The template that Helm names above each document, such as `shop/templates/web.yaml`. */
+export function templateOf({ text }: Part): string | undefined {
+  return /^\uFEFF?# Source: (.{1,500})/.exec(text)?.[1];
+}
+
+/** Undefined for a library chart, which has nothing to render. */
+export function renderChart(folder: string, { namespace, values = [], set = [] }: HelmOptions): Source | undefined {
+  if (/^type: *["']?library\b/m.test(readFile(join(folder, 'Chart.yaml')).text)) return undefined;
+  const flags = [`--namespace=${namespace}`, ...values.map((v) => `--values=${v}`), ...set.map((v) => `--set=${v}`)];
+  const advise = (said: string): string =>
+    said.includes('missing in charts/') ? `; fetch it with: helm dependency build ${shellWord(folder)}` : '';
+  // Helm would take a relative path that it cannot find for a chart in a repository.
+  const text = runTool(['helm', 'template', resolve(folder), ...flags], folder, advise);
+  const templates = new Map<string, string[]>();
+  const linesOf = (file: string): string[] =>
+    templates.get(file) ?? (templates.set(file, readFile(file).text.split('\n')).get(file) as string[]);
+  return { file: folder, text, trace: (located) => traceOf(located, folder, linesOf) };
+}
+
+function traceOf(located: Located, folder: string, linesOf: (file: string) => string[]): Trace {
+  const template = templateOf(located.document.part);
+  // The first step is the chart's name, which need not be its folder's.
+  const file = template && join(folder, template.replace(/^[^/]*/, ''));
+  if (!file || !existsSync(file)) {
+    // A dependency is usually packed.
+    return { origin: template, positionOf: () => ({ file: join(folder, 'Chart.yaml'), line: 1 }) };
+  }
+  return { origin: undefined, positionOf: (path) => ({ file, line: nearestLine(linesOf(file), located, path) }) };
+}
+
+/** A template cannot be parsed, so this looks for each step of the path in turn. It stays where a step is not spelled out. */
+function nearestLine(lines: string[], { object }: Located, path: Path): number {
+  const signs = path.map((step, index) =>
+    typeof step === 'string' ? `${step}:` : `name: ${String(valueAt(object, [...path.slice(0, index + 1), 'name']))}`,
+  );
+  let found = 0;
+  for (const sign of [`kind: ${String(object.kind)}`, ...signs]) {
+    const isSign = (line: string): boolean =>
+      sign.endsWith(':') ? line.startsWith(sign) : line.replace(/["'\r]/g, '') === sign;
+    const next = lines.findIndex((line, index) => index >= found && isSign(line.replace(/^[\s-]+/, '')));
+    if (next >= 0) found = next;
+  }
+  return found + 1;
+}

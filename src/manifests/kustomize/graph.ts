@@ -1,0 +1,29 @@
+import { readKustomization, type Kustomization } from './kustomization.js';
+
+/** Which kustomization builds on which. Each is read once. */
+export class Graph {
+  private readonly known = new Map<string, Kustomization | undefined>();
+
+  at(folder: string): Kustomization | undefined {
+    if (!this.known.has(folder)) this.known.set(folder, readKustomization(folder));
+    return this.known.get(folder);
+  }
+
+  /** It, and all that it builds on or, by `components`, all that it takes patches from. A cycle ends. */
+  closureOf(first: Kustomization, ...ways: ('resources' | 'components')[]): Kustomization[] {
+    const found = new Set([first]);
+    for (const kustomization of found) {
+      for (const path of ways.flatMap((way) => kustomization[way])) {
+        const next = this.at(path);
+        if (next) found.add(next);
+      }
+    }
+    return [...found];
+  }
+
+  /** The files with whole objects that go into a build. */
+  resourceFilesOf(kustomization: Kustomization): string[] {
+    const all = this.closureOf(kustomization, 'resources', 'components');
+    return all.flatMap(({ resources }) => resources).filter((path) => !this.at(path));
+  }
+}

@@ -1,0 +1,125 @@
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { isObject, valueAt } from '../../base/json.js';
+import { readDocuments } from '../documents.js';
+import { InputError } from '../input-error.js';
+import { realPath } from '../paths.js';
+import { readFile } from '../sources.js';
+import { listAt, readPatch, readReplacement, unknownPatch, type Patch } from './patches.js';
+
+export const KUSTOMIZATION_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+
+/** What a kustomization file builds from, and what it changes. Every path is real. */
+export interface Kustomization {
+  folder: string;
+  file: string;
+  isComponent: boolean;
+  /** Files, and the folders of other kustomizations. */
+  resources: string[];
+  components: string[];
+  /** The files that hold its patches, and so no whole objects. */
+  patchFiles: string[];
+  patches: Patch[];
+  addsToNames: boolean;
+}
+
+/** Transformers that come with Kustomize and change neither a probe, a hook nor a name. */
+const HARMLESS = /^(ImageTag|Label|Namespace|ReplicaCount|Hash)Transformer$/;
+
+/** Undefined if the folder has none. */
+export function readKustomization(folder: string): Kustomization | undefined {
+  const file = KUSTOMIZATION_NAMES.map((name) => join(folder, name)).find((path) => existsSync(path));
+  if (!file) return undefined;
+  const reader = new Reader(folder, file);
+  let text = '';
+  try {
+    text = readFile(file).text;
+    reader.read(valuesIn(text)[0]);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    // It will be mended, and then must still build. So any word in it may be a file that it changes in any way.
+    reader.resources = (text.match(/[\w./-]+/g) ?? []).map((word) => reader.pathTo(word));
+    reader.patches.push(unknownPatch(file));
+  }
+  return reader;
+}
+
+class Reader implements Kustomization {
+  isComponent = false;
+  resources: string[] = [];
+  components: string[] = [];
+  patchFiles: string[] = [];
+  patches: Patch[] = [];
+  addsToNames = false;
+
+  constructor(
+    readonly folder: string,
+    readonly file: string,
+  ) {}
+
+  pathTo(name: unknown): string {
+    return realPath(resolve(this.folder, String(name)));
+  }
+
+  read(content: unknown): void {
+    const list = (...keys: string[]): unknown[] => keys.flatMap((key) => listAt(content, key));
+    this.isComponent = valueAt(content, ['kind']) === 'Component';
+    this.resources = list('resources', 'bases').map((name) => this.pathTo(name));
+    this.components = list('components').map((name) => this.pathTo(name));
+    this.addsToNames = ['namePrefix', 'nameSuffix'].some((key) => valueAt(content, [key]));
+    for (const entry of list('patches', 'patchesJson6902', 'patchesStrategicMerge')) this.addPatch(entry);
+    this.addReplacements(content);
+    for (const entry of list('transformers')) this.load(entry, (value, file) => this.addTransformer(value, file));
+    const annotations = valueAt(content, ['commonAnnotations']);
+    if (annotations) this.patches.push(readPatch({ metadata: { annotations } }, undefined, this.file));
+  }
+
+  private addPatch(entry: unknown): void {
+    const content = isObject(entry) ? (entry.path ?? entry.patch ?? entry.jsonOp) : entry;
+    this.load(content, (value, file) => {
+      const isList = String(valueAt(value, ['kind'])).endsWith('List');
+      for (const one of isList ? listAt(value, 'items') : [value]) {
+        const patch = readPatch(one, valueAt(entry, ['target']), file);
+        // Its options may let a strategic merge change the name.
+        this.patches.push(valueAt(entry, ['options']) ? { ...patch, renames: true } : patch);
+      }
+    });
+  }
+
+  private addReplacements(owner: unknown): void {
+    const add = (value: unknown, file: string): void => {
+      for (const one of [value].flat()) this.patches.push(...readReplacement(one, file));
+    };
+    for (const entry of listAt(owner, 'replacements')) {
+      if (valueAt(entry, ['path'])) this.load(valueAt(entry, ['path']), add);
+      else add(entry, this.file);
+    }
+  }
+
+  private addTransformer(value: unknown, file: string): void {
+    const kind = valueAt(value, ['apiVersion']) === 'builtin' ? String(valueAt(value, ['kind'])) : '';
+    if (kind === 'PatchTransformer' || kind === 'PatchJson6902Transformer') this.addPatch(value);
+    else if (kind === 'ReplacementTransformer') this.addReplacements(value);
+    else if (/^(Prefix|Suffix)+Transformer$/.test(kind)) this.addsToNames = true;
+    else if (kind === 'PatchStrategicMergeTransformer') {
+      for (const entry of [...listAt(value, 'paths'), valueAt(value, ['patches']) ?? '{}']) this.addPatch(entry);
+    } else if (!HARMLESS.test(kind)) this.patches.push(unknownPatch(file));
+  }
+
+  /** Gives `use` each document of a text that is either a file's name or the documents themselves. */
+  private load(entry: unknown, use: (value: unknown, file: string) => void): void {
+    const isInline = /\n|: |^\s*[[{]/.test(String(entry));
+    const file = isInline ? this.file : this.pathTo(entry);
+    if (!isInline) this.patchFiles.push(file);
+    try {
+      for (const value of valuesIn(isInline ? String(entry) : readFile(file).text)) use(value, file);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      this.patches.push(unknownPatch(file));
+    }
+  }
+}
+
+function valuesIn(text: string): unknown[] {
+  return Array.from(readDocuments({ file: '', text }), ({ value }) => value).filter((value) => value !== null);
+}

@@ -1,0 +1,96 @@
+import { existsSync } from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { patchableTargets, pathOf, type Workload } from '../../policy/index.js';
+import type { Lock } from '../edit/repair.js';
+import { isInside, realPath, shortPath } from '../paths.js';
+import { childrenOf, SKIPPED_FOLDERS } from '../walk.js';
+import { Graph } from './graph.js';
+import { KUSTOMIZATION_NAMES, type Kustomization } from './kustomization.js';
+import type { Patch, Touch } from './patches.js';
+
+/** Outside a Git repository, how far above a kustomization its overlays are looked for. */
+const LEVELS_UP = 3;
+
+/** What the kustomizations around some files do to them. A base does not name its overlays, so they are searched for. */
+export class Overlays {
+  private readonly graph = new Graph();
+  /** The kustomization file that names each patch. */
+  private readonly patchFiles = new Map<string, string>();
+  /** The kustomizations whose patches reach each file. */
+  private readonly appliers = new Map<string, Set<Kustomization>>();
+
+  /** The files' real paths. */
+  constructor(files: readonly string[]) {
+    const roots = [...new Set([...new Set(files.map(dirname))].flatMap((folder) => this.rootAbove(folder) ?? []))];
+    const outermost = roots.filter((root) => !roots.some((other) => other !== root && isInside(other, root)));
+    for (const folder of new Set([...outermost.flatMap(kustomizationsUnder), ...files.map(dirname)])) {
+      const kustomization = this.graph.at(folder);
+      if (kustomization) this.add(kustomization);
+    }
+  }
+
+  /** The kustomization that uses a file as a patch, if any does. */
+  ownerOfPatch(file: string): string | undefined {
+    const owner = this.patchFiles.get(file);
+    return owner && shortPath(owner);
+  }
+
+  /** The fields of a workload in `file` that are an overlay's to decide, or that depend on such a field. */
+  locksOn(file: string, workload: Workload): Lock[] {
+    const appliers = [...(this.appliers.get(file) ?? [])];
+    if (appliers.length === 0) return [];
+    const patches = appliers.flatMap((applier) => applier.patches);
+    const mayBeRenamed = patches.some(({ renames }) => renames);
+    const mayBeLonger = appliers.some(({ addsToNames }) => addsToNames);
+    const isFor = ({ kind = workload.kind, name = workload.name }: Patch): boolean =>
+      kind === workload.kind && (mayBeRenamed || (mayBeLonger ? name.includes(workload.name) : name === workload.name));
+    const relevant = patches.filter(isFor);
+    return patchableTargets(workload.pod).flatMap((target) => {
+      const patch = relevant.find(({ touches }) =>
+        touches.some((one) => bears(one, target.field, target.container?.name)),
+      );
+      if (!patch) return [];
+      const reason = `${shortPath(patch.file)} patches what this repair depends on; make the repair in each overlay`;
+      return [{ path: pathOf(target, workload.pod), reason }];
+    });
+  }
+
+  private add(kustomization: Kustomization): void {
+    const appliers = this.graph.closureOf(kustomization, 'components');
+    for (const { patchFiles, file } of appliers) for (const patch of patchFiles) this.patchFiles.set(patch, file);
+    for (const file of this.graph.resourceFilesOf(kustomization)) {
+      const known = this.appliers.get(file) ?? new Set();
+      for (const applier of appliers) known.add(applier);
+      this.appliers.set(file, known);
+    }
+  }
+
+  /** The top of the Git repository. Without one, a few folders above the nearest kustomization. */
+  private rootAbove(folder: string): string | undefined {
+    const shared = [realPath(homedir()), realPath(tmpdir())];
+    const way: string[] = [];
+    for (let at = folder; at !== dirname(at) && !shared.includes(at); at = dirname(at)) way.push(at);
+    const repository = way.find((at) => existsSync(join(at, '.git')));
+    const nearest = way.findIndex((at) => this.graph.at(at));
+    const here = way.indexOf(realPath('.'));
+    return repository ?? way[Math.max(here, nearest < 0 ? -1 : Math.min(nearest + LEVELS_UP, way.length - 1))];
+  }
+}
+
+/** A sleep is part of the grace period, and a startup probe or a threshold is worked out from the other probes. */
+function bears({ topic, container }: Touch, field: string, name: string | undefined): boolean {
+  if (container !== undefined && container !== name) return false;
+  if (topic === 'probes') return field.includes('Probe');
+  if (topic === 'preStop') return field === 'lifecycle.preStop';
+  return topic === 'everything' || field === 'lifecycle.preStop' || field.endsWith('terminationGracePeriodSeconds');
+}
+
+function kustomizationsUnder(folder: string): string[] {
+  return (childrenOf(folder) ?? []).flatMap((child) => {
+    if (KUSTOMIZATION_NAMES.includes(child.name)) return [folder];
+    return child.isDirectory() && !SKIPPED_FOLDERS.includes(child.name)
+      ? kustomizationsUnder(join(folder, child.name))
+      : [];
+  });
+}

@@ -1,0 +1,69 @@
+import { isAbsolute, join, relative } from 'node:path';
+import { valueAt, type Path } from '../../base/json.js';
+import { shellWord } from '../../base/text.js';
+import { InputError } from '../input-error.js';
+import { readFile, type Source, type Trace } from '../sources.js';
+import { runTool } from '../tool.js';
+import { shortPath } from '../paths.js';
+import type { Entry } from '../walk.js';
+import { lineIn, readPart, type Located } from '../workloads.js';
+import { partsOf } from '../yaml/parts.js';
+import type { Graph } from './graph.js';
+import type { Kustomization } from './kustomization.js';
+
+/** What `kubectl kustomize` makes of a folder. A finding points at the resource file, and names the overlay. */
+export function renderOverlay({ path: folder }: Entry, kustomization: Kustomization, graph: Graph): Source {
+  const advise = (said: string): string => {
+    const flag = said.includes('--enable-helm') ? '--enable-helm' : '--load-restrictor LoadRestrictionsNone';
+    const needsFlag = /--enable-helm|is not in or below/.test(said);
+    return needsFlag
+      ? `; if you trust it, run: kubectl kustomize ${flag} ${shellWord(folder)} | probeguard check -`
+      : '';
+  };
+  const text = runTool(['kubectl', 'kustomize', kustomization.folder], folder, advise);
+  const spelled = (file: string): string =>
+    isAbsolute(folder) ? join(folder, relative(kustomization.folder, file)) : shortPath(file);
+  let written: Located[] | undefined;
+  const trace = (built: Located): Trace => {
+    written ??= graph.resourceFilesOf(kustomization).flatMap((file) => objectsIn(spelled(file)));
+    const source = sourceOf(built, written);
+    if (!source) return { origin: folder, positionOf: () => ({ file: spelled(kustomization.file), line: 1 }) };
+    const positionOf: Trace['positionOf'] = (path) => ({
+      file: source.file,
+      line: lineIn(source, samePlace(path, built, source)),
+    });
+    return { origin: folder, positionOf };
+  };
+  return { file: folder, text, trace };
+}
+
+function objectsIn(file: string): Located[] {
+  try {
+    const aliased = { characters: 0 };
+    const readings = Array.from(partsOf(readFile(file).text), (part) => readPart(part, file, aliased));
+    return readings.flatMap(({ manifests, others }) => [...manifests, ...others]);
+  } catch (error) {
+    // A resource may be a URL.
+    if (error instanceof InputError) return [];
+    throw error;
+  }
+}
+
+/** An overlay can add to a name, so the longest that is part of it wins. */
+function sourceOf(built: Located, written: Located[]): Located | undefined {
+  const nameOf = ({ object }: Located): string => String(valueAt(object, ['metadata', 'name']));
+  const name = nameOf(built);
+  return written
+    .filter((one) => one.object.kind === built.object.kind && name.includes(nameOf(one)))
+    .sort((a, b) => nameOf(b).length - nameOf(a).length)[0];
+}
+
+/** A patch can reorder containers and add to them, so they are found by name. */
+function samePlace(path: Path, built: Located, source: Located): Path {
+  const at = path.findIndex((step) => typeof step === 'number');
+  if (at < 0) return path;
+  const name = valueAt(built.object, [...path.slice(0, at + 1), 'name']);
+  const list = valueAt(source.object, path.slice(0, at));
+  const index = Array.isArray(list) ? list.findIndex((item) => valueAt(item, ['name']) === name) : -1;
+  return index < 0 ? path.slice(0, at) : path.with(at, index);
+}

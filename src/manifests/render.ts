@@ -1,0 +1,54 @@
+import type { Readable } from 'node:stream';
+import { renderChart, type HelmOptions } from './helm.js';
+import { Graph } from './kustomize/graph.js';
+import { renderOverlay } from './kustomize/render.js';
+import { realPath } from './paths.js';
+import { readSource, type Source } from './sources.js';
+import type { Entry } from './walk.js';
+
+/** Gives a source, or throws an InputError. Undefined where there is nothing to check. */
+export type Input = () => Source | undefined | Promise<Source | undefined>;
+
+/** The files among the entries, as they are written. */
+export function asWritten(entries: readonly Entry[], stdin: () => Readable): Input[] {
+  return entries
+    .filter(({ type }) => type === 'file')
+    .map(({ path, isNamed }) => async () => {
+      const source = await readSource(path, stdin);
+      // Folders also hold JSON such as tsconfig.json, whose comments are no fault.
+      return isNamed || !/\.json$/i.test(path) || /"(apiVersion|kind)"/.test(source.text) ? source : undefined;
+    });
+}
+
+/** What would be applied: each chart and each outermost overlay as rendered, and the files that are part of neither. */
+export function* asApplied(entries: readonly Entry[], stdin: () => Readable, helm: HelmOptions): Generator<Input> {
+  const graph = new Graph();
+  const overlays = entries.flatMap((entry) => {
+    const kustomization = entry.type === 'kustomization' ? graph.at(entry.real) : undefined;
+    return kustomization
+      ? [{ entry, kustomization, all: graph.closureOf(kustomization, 'resources', 'components') }]
+      : [];
+  });
+  // Those of a cycle are all rendered, so that it is reported.
+  const bases = new Set(
+    overlays.flatMap(({ kustomization, all }) =>
+      all.filter((base) => !graph.closureOf(base, 'resources', 'components').includes(kustomization)),
+    ),
+  );
+  const covered = new Set(overlays.flatMap(({ all }) => all.flatMap(({ patchFiles }) => patchFiles)));
+  for (const file of helm.values ?? []) covered.add(realPath(file));
+
+  for (const { entry, kustomization } of overlays) {
+    if (kustomization.isComponent || (bases.has(kustomization) && !entry.isNamed)) continue;
+    // If it cannot be rendered, its resources are still checked as they are written.
+    yield () => {
+      const source = renderOverlay(entry, kustomization, graph);
+      for (const file of graph.resourceFilesOf(kustomization)) covered.add(file);
+      return source;
+    };
+  }
+  for (const entry of entries) {
+    if (entry.type === 'chart') yield () => renderChart(entry.path, helm);
+    else if (entry.isNamed || !covered.has(entry.real)) yield* asWritten([entry], stdin);
+  }
+}

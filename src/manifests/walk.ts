@@ -1,0 +1,87 @@
+import { existsSync, readdirSync, statSync, type Dirent } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import type { Exclusions } from './exclusions.js';
+import { KUSTOMIZATION_NAMES } from './kustomize/kustomization.js';
+import { realPath } from './paths.js';
+import { isDockerfile, MANIFEST_NAME, STDIN } from './sources.js';
+
+export interface Entry {
+  type: 'file' | 'chart' | 'kustomization';
+  /** As the user would spell it. For a chart or a kustomization, its folder. */
+  path: string;
+  real: string;
+  /** Whether the user named it, and not only a folder above it. */
+  isNamed: boolean;
+}
+
+export const SKIPPED_FOLDERS = ['.git', 'node_modules'];
+/** What is Helm's to read in a chart's folder. */
+const OF_A_CHART = /^(templates|charts|crds|ci|tests|Chart\.yaml|(.*[-_.])?values([-_.].*)?\.(ya?ml|json))$/;
+
+/** Each file once, and folders in name order. With `findsCharts` a chart is one entry, in place of its files. */
+export function walk(paths: readonly string[], exclusions: Exclusions, findsCharts: boolean): Entry[] {
+  const entries = new Map<string, Entry>();
+  const add = (type: Entry['type'], path: string, isNamed = false): void => {
+    const real = path === STDIN ? path : realPath(path);
+    const known = entries.get(`${type} ${real}`);
+    if (known) known.isNamed ||= isNamed;
+    else entries.set(`${type} ${real}`, { type, path, real, isNamed });
+  };
+  const visit = (folder: string, children: Dirent[]): void => {
+    const isChart = findsCharts && children.some(({ name }) => name === 'Chart.yaml');
+    if (isChart && isWanted(folder, exclusions)) add('chart', folder, paths.includes(folder));
+    for (const child of children) {
+      const { name } = child;
+      const path = join(folder, name);
+      if (SKIPPED_FOLDERS.includes(name)) continue;
+      // A link to a folder is not followed: it can make a loop.
+      const below = child.isDirectory() ? childrenOf(path) : undefined;
+      if (isChart && OF_A_CHART.test(name)) filesIn(path).forEach((file) => exclusions.has(file));
+      else if (below) visit(path, below);
+      else if (KUSTOMIZATION_NAMES.includes(name)) {
+        if (!exclusions.has(path)) add('kustomization', folder, paths.includes(folder));
+      } else if (isInput(child) && !exclusions.has(path)) add('file', path);
+    }
+  };
+  for (const path of paths) {
+    // What is no readable folder counts as a file, and reading it then names the cause.
+    const children = path === STDIN ? undefined : childrenOf(path);
+    if (children) visit(path, children);
+    else if (path === STDIN || !exclusions.has(path)) add('file', path, true);
+  }
+  return [...entries.values()];
+}
+
+/** A Chart.yaml or a kustomization file, given alone, stands for its folder. */
+export function withFolderOfIndex(paths: string[]): string[] {
+  const isIndex = (path: string): boolean =>
+    ['Chart.yaml', ...KUSTOMIZATION_NAMES].includes(basename(path)) && existsSync(path);
+  return paths.length === 1 && paths.every(isIndex) ? paths.map(dirname) : paths;
+}
+
+export function childrenOf(path: string): Dirent[] | undefined {
+  try {
+    if (!statSync(path).isDirectory()) return undefined;
+    return readdirSync(path, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1));
+  } catch {
+    return undefined;
+  }
+}
+
+/** A folder that cannot be listed is one too, so that it is reported. */
+function isInput(child: Dirent): boolean {
+  return child.isDirectory() || MANIFEST_NAME.test(child.name) || isDockerfile(child.name);
+}
+
+/** To leave out all of a chart's templates is to leave out the chart. */
+function isWanted(chart: string, exclusions: Exclusions): boolean {
+  if (exclusions.has(join(chart, 'Chart.yaml'))) return false;
+  const templates = filesIn(join(chart, 'templates')).filter((file) => MANIFEST_NAME.test(file));
+  return templates.length === 0 || templates.some((file) => !exclusions.has(file));
+}
+
+function filesIn(path: string): string[] {
+  const within = (child: Dirent): string[] =>
+    child.isDirectory() ? filesIn(join(path, child.name)) : [join(path, child.name)];
+  return childrenOf(path)?.flatMap(within) ?? (existsSync(path) ? [path] : []);
+}

@@ -1,0 +1,58 @@
+import { isObject, valueAt, type Path } from '../../base/json.js';
+import type { YamlDocument } from '../documents.js';
+import type { Node, Pair } from './tree.js';
+
+/** As far along a path as the text itself goes, without following an alias. */
+export interface Place {
+  /** The last mapping on the way. */
+  map: Node;
+  /** Its entry for `path[depth]`, unless it has none of its own. */
+  pair: Pair | undefined;
+  /** How many steps of the path lead to `map`. */
+  depth: number;
+  /** Whether an alias points at anything on the way, or a merge may override it. */
+  isShared: boolean;
+  /** Where to point a reader. */
+  offset: number;
+}
+
+const FEW_PAIRS = 50;
+const indexes = new WeakMap<Pair[], Map<unknown, Pair>>();
+
+export function locate(document: YamlDocument, path: Path): Place | undefined {
+  let place: Place | undefined;
+  let node = document.root;
+  let isShared = false;
+  for (let depth = 0; node && depth < path.length; depth++) {
+    isShared ||= node.isShared;
+    if (node.pairs) {
+      const pair = pairFor(node.pairs, path[depth]);
+      isShared ||= pair !== undefined && (pair.isBeforeMerge || pair.value.isShared);
+      place = { map: node, pair, depth, isShared, offset: (pair?.key ?? node).start };
+      node = pair?.value;
+    } else {
+      node = node.items?.[Number(path[depth])];
+      if (place && node) place.offset = node.start;
+    }
+  }
+  return place;
+}
+
+export function lineOf(document: YamlDocument, path: Path): number {
+  return document.lineAt(locate(document, path)?.offset ?? document.root?.start ?? 0);
+}
+
+/** Whether setting `path` in the text changes that one value and nothing else. */
+export function isEditable(document: YamlDocument, path: Path): boolean {
+  const place = locate(document, path);
+  if (!place || place.isShared) return false;
+  // What is there can be replaced, unless it is a mapping or a list that lives somewhere else.
+  const existing = valueAt(document.value, path.slice(0, place.depth + 1));
+  return isObject(existing) ? Object.keys(existing).length === 0 : !Array.isArray(existing);
+}
+
+function pairFor(pairs: Pair[], key: unknown): Pair | undefined {
+  if (pairs.length <= FEW_PAIRS) return pairs.findLast((pair) => pair.key.value === key);
+  if (!indexes.has(pairs)) indexes.set(pairs, new Map(pairs.map((pair) => [pair.key.value, pair])));
+  return indexes.get(pairs)?.get(key);
+}

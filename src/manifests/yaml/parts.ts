@@ -1,0 +1,80 @@
+import { isObject, type JsonObject } from '../../base/json.js';
+import { withLineFeeds } from '../../base/text.js';
+import { MAX_ENTRIES } from '../limits.js';
+import { eventsOf } from './events.js';
+import { Fault } from './fault.js';
+import { countLineFeeds } from './lines.js';
+import { outlineOf, type Outline } from './outline.js';
+import { TreeReader } from './tree.js';
+
+/** A stretch of a file that is parsed alone: a document, or one item of a large List. */
+export interface Part {
+  text: string;
+  /** Where it starts in the file. */
+  offset: number;
+  line: number;
+  /** For an item: its List without the items, and whether the text starts with the item's `- `. */
+  list?: { head: JsonObject; isBlock: boolean };
+}
+
+const LARGE = 128 * 1024;
+/** A whole line of `---` or `...`, or a `---` with a document after it on its line. */
+const MARKER = /(?<=^|\n)\uFEFF?(?:(---|\.\.\.)[ \t]*(?:#[^\n]*|\r)?(?:\n|$)|(?=---[ \t]))/g;
+
+/** Only one part's syntax is in memory at a time, and a fault in one does not reach the next. JSON is YAML too. */
+export function* partsOf(fileText: string): Generator<Part> {
+  const text = withLineFeeds(fileText);
+  let [line, counted] = [1, 0];
+  const partAt = (offset: number, end: number, list?: Part['list']): Part => {
+    line += countLineFeeds(text.slice(counted, offset));
+    counted = offset;
+    return { text: text.slice(offset, end), offset, line, list };
+  };
+  for (const [start, end] of documentsIn(text)) {
+    const { list, bounds = [] } = (end - start > LARGE && listIn(text.slice(start, end))) || {};
+    if (!list) yield partAt(start, end);
+    for (let index = 0; index < bounds.length; index += 2) {
+      yield partAt(start + (bounds[index] as number), start + (bounds[index + 1] as number), list);
+    }
+  }
+}
+
+/** By the marks that can start an entry, which is never too few. */
+export function hasTooManyEntries(text: string): boolean {
+  if (text.length <= MAX_ENTRIES) return false;
+  const marks = /[,[{]|[-?:]\s|["'\]}]:/g;
+  for (let count = 0; marks.test(text); count++) if (count === MAX_ENTRIES) return true;
+  return false;
+}
+
+function* documentsIn(text: string): Generator<[number, number]> {
+  let [start, searched] = [0, 0];
+  for (const { index, 0: marker, 1: mark } of text.matchAll(MARKER)) {
+    // A directive such as `%YAML 1.1` belongs to the document after it.
+    const hasDirective = mark !== '...' && /^\uFEFF?(?:[ \r]*(?:#.*\r?)?\n){0,99}%/.test(text.slice(searched, index));
+    searched = index + marker.length;
+    if (hasDirective) continue;
+    if (index > start) yield [start, index];
+    start = searched;
+  }
+  if (start < text.length) yield [start, text.length];
+}
+
+function listIn(text: string): (Pick<Outline, 'bounds'> & Pick<Part, 'list'>) | undefined {
+  const { bounds, isBlock } = outlineOf(text);
+  const rest = text.slice(0, bounds[0]) + text.slice(bounds.at(-1));
+  if (bounds.length === 0 || rest.length > LARGE) return undefined;
+  try {
+    const { value, pairs = [] } = new TreeReader(rest, eventsOf(rest), { characters: 0 }).read();
+    const head = Array.isArray(value) ? { kind: 'List', items: value } : value;
+    const isWhole = isObject(head) && ['null', '[]'].includes(JSON.stringify(head.items));
+    const hasRepeats = new Set(pairs.map(({ key }) => key.value)).size < pairs.length;
+    return isWhole && !hasRepeats && String(head.kind).endsWith('List')
+      ? { bounds, list: { head, isBlock } }
+      : undefined;
+  } catch (error) {
+    // Reading the whole document finds the fault again, with its right line.
+    if (error instanceof Fault) return undefined;
+    throw error;
+  }
+}
