@@ -73,7 +73,7 @@ export default defineConfig(
   ...layerRules,
   {
     files: ['src/**/*.ts'],
-    ignores: ['src/cli/{main,output}.ts'],
+    ignores: ['src/cli/{main,output}.ts', 'src/server/logger.ts'],
     rules: {
       'no-console': ['error', { allow: ['error'] }],
       'no-restricted-syntax': [
@@ -87,6 +87,7 @@ export default defineConfig(
       ],
     },
   },
+  { files: ['src/**/*.browser.js'], languageOptions: { globals: globals.browser } },
   { files: ['test/**/*.js'], languageOptions: { globals: globals.nodeBuiltin } },
   {
     files: ['test/**/*.ts'],

@@ -8,7 +8,9 @@ export default defineConfig({
     // Most of a test's time is spent waiting for a process.
     maxWorkers: 3,
     projects: [
-      project('node', ['test/**/*.test.ts'], ['test/cluster/**', 'test/package/**']),
+      project('node', ['test/**/*.test.ts'], ['test/cluster/**', 'test/package/**', 'test/browser/**']),
+      // These need Chromium.
+      project('browser', ['test/browser/*.test.ts']),
       // These install from the npm registry.
       project('package', ['test/package/*.test.ts']),
     ],

@@ -11,6 +11,7 @@ const { metafile } = await build({
   platform: 'node',
   target: 'node20.19',
   supported: { 'dynamic-import': false },
+  loader: { '.css': 'text', '.browser.js': 'text' },
   metafile: true,
   logLevel: 'warning',
 });

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
 import { parse } from 'yaml';
 import { WORKLOAD_KINDS } from '../src/policy/index.js';
-import { RULES } from '../src/policy/rules/index.js';
 import { FRAMEWORKS } from '../src/policy/pod/frameworks.js';
+import { RULES } from '../src/policy/rules/index.js';
 import type { Option, Rule } from '../src/policy/rules/rule.js';
 import { valuesSchema } from './values-schema.js';
 

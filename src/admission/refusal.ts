@@ -1,5 +1,5 @@
 import { valueAt } from '../base/json.js';
-import { quote, shellWord } from '../base/text.js';
+import { quote, shellCommand } from '../base/text.js';
 import {
   describeFinding,
   EXEMPT,
@@ -48,8 +48,8 @@ function byAnnotation({ denied, workload, context, waiver, isUpdate }: Refusal):
   if (isUpdate) {
     const target = `${workload.groupKind.toLowerCase()}/${workload.name}`;
     const pairs = [...annotations.map((pair) => pair.join('=')), ...(hasStaleDate ? [`${EXEMPT_UNTIL}-`] : [])];
-    const command = ['kubectl', 'annotate', target, '-n', context.namespace, '--overwrite', ...pairs].map(shellWord);
-    return `To go ahead anyway, as for a rollback, run this and try again. Its Pods are still patched:\n  ${command.join(' ')}`;
+    const command = shellCommand(['kubectl', 'annotate', target, '-n', context.namespace, '--overwrite', ...pairs]);
+    return `To go ahead anyway, as for a rollback, run this and try again. Its Pods are still patched:\n  ${command}`;
   }
   const place =
     workload.kind === 'Pod'

@@ -1,27 +1,36 @@
 import { MalformedError, valueAt, type JsonObject } from '../base/json.js';
 import type { KubeApi } from '../cluster/api.js';
-import { hasStatus } from '../cluster/errors.js';
-import { isServed, listAll, pathTo, PODS } from '../cluster/list.js';
-import { isMode, MIRROR_ANNOTATION, MODE_LABEL, readWorkload, WORKLOAD_KINDS, type Mode } from '../policy/index.js';
-import type { WorkloadResult } from '../results/result.js';
+import { ClusterError, describeFailure, hasStatus } from '../cluster/errors.js';
+import { isServed, listAll, pathTo, PODS, type Resource } from '../cluster/list.js';
+import { PROBE_REPORTS, readProbeReport } from '../incidents/probe-report.js';
+import { MIRROR_ANNOTATION, readWorkload, WORKLOAD_KINDS } from '../policy/index.js';
+import { ExemptionList, resultsOfExemptions, type ListedExemption } from './exemption-list.js';
 import { expiringInPolicy } from './expiry.js';
 import type { Setup } from './installed-policy.js';
-import { Inventory } from './inventory.js';
+import { Inventory, type InventoryOptions } from './inventory.js';
+import { Namespaces, type NamespaceSummary } from './namespaces.js';
+import type { AuditResult } from './workload-audit.js';
 
-export interface AuditOptions {
+export interface AuditOptions extends Pick<InventoryOptions, 'selector' | 'grouping'> {
   setup: Setup;
   /** Absent for all of them. */
   namespace?: string;
+  /** To report on the exemptions, in place of the workloads. */
+  listsExemptions?: boolean;
   today: string;
   onProgress(resource: string, count: number): void;
 }
 
 export interface Audit {
-  results: WorkloadResult[];
+  results: AuditResult[];
+  namespaces: NamespaceSummary[];
+  exemptions?: ListedExemption[];
   /** The namespaces that the webhook leaves alone, and so the audit too. */
   skipped: string[];
   /** What could not be read, such as for a missing permission. The results are then incomplete. */
   gaps: string[];
+  /** Why the results hold nothing that the observer saw, if they don't. */
+  unobserved?: string;
 }
 
 /** Pods come last, when their owners are known. */
@@ -29,45 +38,64 @@ const COLLECTIONS = [...WORKLOAD_KINDS, { ...PODS, isOptional: false }];
 
 /** Judges all that runs as `enforce` would, whatever the mode is today. It only reads. */
 export async function audit(api: KubeApi, options: AuditOptions): Promise<Audit> {
-  const { setup, today } = options;
-  const gaps: string[] = [];
-  const tolerate = (error: unknown): void => {
-    if (!hasStatus(error, 403)) throw error;
-    gaps.push(`a permission is missing: ${error.message}`);
-  };
-  const labelled = new Map<string, Mode>();
-  await readModeLabels(api, options.namespace, labelled).catch(tolerate);
+  const { setup, today, namespace: only } = options;
+  const gaps = [...setup.gaps];
+  const namespaces = new Namespaces(setup);
+  await namespaces.read(api, only).catch((error: unknown) => {
+    if (only && hasStatus(error, 404)) throw error;
+    gaps.push(gapFor('namespaces', error));
+  });
 
-  const inventory = new Inventory();
-  const skipped = new Set(setup.excludedNamespaces.filter((name) => name === options.namespace));
+  const exemptionList = options.listsExemptions ? new ExemptionList() : undefined;
+  const inventory = new Inventory({ ...options, onSelected: exemptionList?.add.bind(exemptionList) });
+  const skipped = new Set(only && namespaces.isExcluded(only) ? [only] : []);
   const add = (object: JsonObject): void => {
     const workload = isRunning(object) ? readWorkload(object) : undefined;
     const namespace = workload?.namespace;
     if (!workload || !namespace) return;
+    if (namespaces.isExcluded(namespace) || namespaces.isSwitchedOff(namespace)) skipped.add(namespace);
     const context = { policy: setup.policy, mode: 'enforce', namespace, today } as const;
-    if (setup.excludedNamespaces.includes(namespace) || labelled.get(namespace) === 'disabled') skipped.add(namespace);
-    else if (workload.kind === 'Pod') inventory.addPod(workload, context);
-    else inventory.addWorkload(workload, context);
+    if (!namespaces.isExcluded(namespace)) inventory.add(workload, context, namespaces.labelsOf(namespace));
   };
   for (const collection of COLLECTIONS) {
-    if (collection.isOptional && !(await isServed(api, collection))) continue;
-    const { resource } = collection;
-    const path = pathTo(collection, options.namespace);
-    await addEach(listAll(api, path), add, gaps, (count) => options.onProgress(resource, count)).catch(tolerate);
+    try {
+      if (!collection.isOptional || (await isServed(api, collection)))
+        await addEach({ api, collection, options }, add, gaps);
+    } catch (error) {
+      gaps.push(gapFor(collection.resource, error));
+    }
   }
+  const unobserved = exemptionList ? undefined : await addReports(api, inventory, only);
 
-  const results = inventory.results((namespace) => precondition(setup, labelled.get(namespace) ?? setup.policy.mode));
-  return { results: [...results, ...expiringInPolicy(setup.policy, today)], skipped: [...skipped].sort(), gaps };
+  const audits = inventory.all();
+  const common = {
+    namespaces: namespaces.summaries(audits, gaps.length === 0),
+    skipped: [...skipped].sort(),
+    gaps,
+    unobserved,
+  };
+  const exemptions = exemptionList?.list(setup.policy, today, only);
+  const isPartial = Boolean(only ?? options.selector) || gaps.length > 0;
+  if (exemptions) return { ...common, exemptions, results: resultsOfExemptions(exemptions, today, isPartial) };
+  const results = audits
+    .filter(({ isSelected, namespace }) => isSelected && !skipped.has(namespace))
+    .map((one) => one.result(namespaces.precondition(one.namespace)));
+  return { ...common, results: [...results, ...expiringInPolicy(setup.policy, today)] };
+}
+
+interface Listing {
+  api: KubeApi;
+  collection: Resource;
+  options: AuditOptions;
 }
 
 async function addEach(
-  objects: AsyncIterable<JsonObject>,
+  { api, collection, options }: Listing,
   add: (object: JsonObject) => void,
   gaps: string[],
-  onProgress: (count: number) => void,
 ): Promise<void> {
   let count = 0;
-  for await (const object of objects) {
+  for await (const object of listAll(api, pathTo(collection, options.namespace))) {
     try {
       add(object);
     } catch (error) {
@@ -76,19 +104,28 @@ async function addEach(
       const { namespace, name } = object.metadata as { namespace: string; name: string };
       gaps.push(`${object.kind as string} ${namespace}/${name}: ${error.message}`);
     }
-    if (++count % 100 === 1) onProgress(count);
+    if (++count % 100 === 1) options.onProgress(collection.resource, count);
   }
 }
 
-async function readModeLabels(api: KubeApi, only: string | undefined, modes: Map<string, Mode>): Promise<void> {
-  // Reading the one namespace also turns a mistyped name into an error, where its lists would only be empty.
-  const namespaces = only
-    ? [await api.get<JsonObject>(`/api/v1/namespaces/${only}`)]
-    : listAll(api, '/api/v1/namespaces');
-  for await (const namespace of namespaces) {
-    const mode = valueAt(namespace, ['metadata', 'labels', MODE_LABEL]);
-    if (isMode(mode)) modes.set(valueAt(namespace, ['metadata', 'name']) as string, mode);
+/** Gives the reason if there are none to read. That is no gap: the observer is optional, and so is the right to see it. */
+async function addReports(api: KubeApi, inventory: Inventory, only: string | undefined): Promise<string | undefined> {
+  try {
+    if (!(await isServed(api, PROBE_REPORTS))) return 'the observer is not installed';
+    for await (const object of listAll(api, pathTo(PROBE_REPORTS, only))) {
+      const report = readProbeReport(object);
+      if (report) inventory.addReport(valueAt(object, ['metadata', 'namespace']) as string, report);
+    }
+    return undefined;
+  } catch (error) {
+    return gapFor(PROBE_REPORTS.resource, error);
   }
+}
+
+function gapFor(resource: string, error: unknown): string {
+  // With credentials that are refused, every other list would fail alike.
+  if (!(error instanceof ClusterError) || error.status === 401) throw error;
+  return describeFailure(resource, error);
 }
 
 function isRunning(object: JsonObject): boolean {
@@ -96,9 +133,4 @@ function isRunning(object: JsonObject): boolean {
   const isMirror = valueAt(object, ['metadata', 'annotations', MIRROR_ANNOTATION]) !== undefined;
   const isGoing = valueAt(object, ['metadata', 'deletionTimestamp']) !== undefined;
   return !isMirror && !isGoing && phase !== 'Succeeded' && phase !== 'Failed';
-}
-
-function precondition({ isInstalled }: Setup, mode: Mode): string {
-  if (isInstalled === false) return 'once probeguard is installed, ';
-  return mode === 'enforce' || mode === 'patch' ? '' : 'once this namespace is in mode patch or enforce, ';
 }

@@ -1,34 +1,18 @@
 import type { V1EndpointSlice } from '@kubernetes/client-node';
 import { WEBHOOKS } from '../admission/decision.js';
-import { DOCTOR_LABEL, doctorAnswer } from '../admission/doctor.js';
+import { doctorAnswer, REFUSES } from '../admission/doctor.js';
 import { valueAt } from '../base/json.js';
 import type { KubeApi } from '../cluster/api.js';
-import { ClusterError, hasStatus } from '../cluster/errors.js';
-import { MODES, type Mode } from '../policy/index.js';
+import { hasStatus } from '../cluster/errors.js';
+import { isExcluded, MODES, type Mode } from '../policy/index.js';
+import { sendDoctorPod } from './doctor-pod.js';
+import { whyNoSleep } from './dropped-sleep.js';
 import { findInstallation, type Installation } from './installation.js';
+import { readSetup } from './installed-policy.js';
 
 export type Diagnosis =
-  | { answered: true; mode: Mode; remark?: string }
+  | { answered: true; mode: Mode; remarks: string[] }
   | { answered: false; cause: string; /** What the API server said, if it failed closed. */ refusal?: string };
-
-/** Harmless to the restricted Pod Security level and to quotas, so that nothing else turns it away. */
-const DOCTOR_POD = {
-  apiVersion: 'v1',
-  kind: 'Pod',
-  metadata: { generateName: 'probeguard-doctor-', labels: { [DOCTOR_LABEL]: 'true' } },
-  spec: {
-    restartPolicy: 'Never',
-    securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
-    containers: [
-      {
-        name: 'doctor',
-        image: 'none',
-        resources: { limits: { cpu: '100m', memory: '64Mi' } },
-        securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
-      },
-    ],
-  },
-};
 
 /** Throws a ClusterError when the dry-run Pod is turned away before any webhook is due, so that nothing was learnt. */
 export async function diagnose(api: KubeApi, namespace: string): Promise<Diagnosis> {
@@ -36,25 +20,16 @@ export async function diagnose(api: KubeApi, namespace: string): Promise<Diagnos
   const [mutating, validating] = WEBHOOKS.map((webhook) =>
     MODES.find((mode) => warnings.includes(doctorAnswer(webhook, mode))),
   );
-  if (mutating && validating) return { answered: true, mode: validating };
+  if (mutating && validating) {
+    const refuses = warnings.filter((warning) => warning.startsWith(REFUSES)).map((warning) => `${warning}.`);
+    const noSleep = await whyNoSleep(api, namespace);
+    return { answered: true, mode: validating, remarks: noSleep ? [...refuses, noSleep] : refuses };
+  }
   if (error && !/failed calling webhook "[a-z.]+\.probeguard"/.test(error.message)) {
     if (!mutating) throw error;
-    return { answered: true, mode: mutating, remark: `Only mutation was seen, because then: ${error.message}` };
+    return { answered: true, mode: mutating, remarks: [`Only mutation was seen, because then: ${error.message}`] };
   }
   return { answered: false, cause: await likelyCause(api, namespace), refusal: error?.message };
-}
-
-async function sendDoctorPod(api: KubeApi, namespace: string): Promise<{ warnings: string[]; error?: ClusterError }> {
-  try {
-    return await api.send({
-      method: 'POST',
-      path: `/api/v1/namespaces/${namespace}/pods?dryRun=All`,
-      body: DOCTOR_POD,
-    });
-  } catch (error) {
-    if (!(error instanceof ClusterError) || error.status === undefined) throw error;
-    return { warnings: error.answer.warnings, error };
-  }
 }
 
 async function likelyCause(api: KubeApi, namespace: string): Promise<string> {
@@ -63,7 +38,7 @@ async function likelyCause(api: KubeApi, namespace: string): Promise<string> {
     if (!installation?.isComplete) {
       return 'no configuration: probeguard is not installed, has enabled=false, or its webhook configuration was deleted';
     }
-    if (installation.excludedNamespaces.includes(namespace)) {
+    if (installation.excludedNamespaces.includes(namespace) || isExcluded((await readSetup(api)).policy, namespace)) {
       return `the namespace ${namespace} is excluded from the webhook; try another with -n`;
     }
     return await causeInInstallation(api, installation);

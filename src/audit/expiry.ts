@@ -29,7 +29,7 @@ export function expiringInAnnotations({ annotations, pod }: Workload, today: str
   });
 }
 
-function expiry(
+export function expiry(
   { what, reason, until }: { what: string; reason: unknown; until: unknown },
   today: string,
 ): ReportedFinding[] {

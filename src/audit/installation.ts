@@ -1,6 +1,7 @@
 import type { V1ValidatingWebhook, V1ValidatingWebhookConfiguration } from '@kubernetes/client-node';
 import type { KubeApi } from '../cluster/api.js';
-import { CONFIGURATION_PATHS } from '../cluster/certificate-store.js';
+import { listAll, pathTo } from '../cluster/list.js';
+import { WEBHOOK_CONFIGURATIONS } from '../cluster/webhook-configurations.js';
 
 const SELECTOR = `labelSelector=${encodeURIComponent('app.kubernetes.io/name=probeguard')}`;
 
@@ -16,10 +17,10 @@ export interface Installation {
 }
 
 export async function findInstallation(api: KubeApi): Promise<Installation | undefined> {
-  const lists = await Promise.all(
-    CONFIGURATION_PATHS.map((path) => api.get<{ items: V1ValidatingWebhookConfiguration[] }>(`${path}?${SELECTOR}`)),
+  const configurations = await Promise.all(
+    WEBHOOK_CONFIGURATIONS.map((type) => first(api, `${pathTo(type)}?${SELECTOR}`)),
   );
-  const entries = lists.flatMap(({ items }) => items[0]?.webhooks ?? []);
+  const entries = configurations.flatMap((configuration) => configuration?.webhooks ?? []);
   const service = entries[0]?.clientConfig.service;
   if (!service) return undefined;
   const exclusion = entries[0]?.namespaceSelector?.matchExpressions?.find(
@@ -30,6 +31,11 @@ export async function findInstallation(api: KubeApi): Promise<Installation | und
     namespace: service.namespace,
     excludedNamespaces: exclusion?.values ?? [],
     entries,
-    isComplete: lists.every(({ items }) => items.length > 0),
+    isComplete: configurations.every(Boolean),
   };
+}
+
+async function first(api: KubeApi, path: string): Promise<V1ValidatingWebhookConfiguration | undefined> {
+  for await (const object of listAll(api, path)) return object;
+  return undefined;
 }

@@ -1,6 +1,6 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { KubeApi } from '../cluster/api.js';
-import { hasStatus } from '../cluster/errors.js';
+import { ClusterError, describeFailure } from '../cluster/errors.js';
 import { DEFAULT_POLICY, PolicyError, readPolicy, type Policy } from '../policy/index.js';
 import { findInstallation } from './installation.js';
 
@@ -11,6 +11,8 @@ export interface Setup {
   /** Undefined where the user may not look. */
   isInstalled: boolean | undefined;
   excludedNamespaces: string[];
+  /** Set if the cluster failed to say which policy it has, so that results may be wrong. */
+  gaps: string[];
 }
 
 /** The policy that the webhook runs with, or the default one and the reason. */
@@ -20,6 +22,7 @@ export async function readSetup(api: KubeApi): Promise<Setup> {
     origin: 'the default policy, because probeguard is not installed or is switched off',
     isInstalled: undefined,
     excludedNamespaces: ['kube-system', 'kube-node-lease'],
+    gaps: [],
   };
   try {
     const installation = await findInstallation(api);
@@ -30,7 +33,11 @@ export async function readSetup(api: KubeApi): Promise<Setup> {
     const policy = await readPolicy(data?.['policy.yaml'] ?? '');
     return { ...setup, policy, origin: `the installed policy, from ConfigMap ${namespace}/${name}` };
   } catch (error) {
-    if (!hasStatus(error, 403, 404) && !(error instanceof PolicyError)) throw error;
+    const isAnswered = error instanceof ClusterError && error.status !== undefined && error.status !== 401;
+    if (!isAnswered && !(error instanceof PolicyError)) throw error;
+    if (isAnswered && ![403, 404].includes(error.status ?? 0)) {
+      setup.gaps.push(describeFailure(setup.isInstalled ? 'configmaps' : 'webhook configurations', error));
+    }
     return { ...setup, origin: `the default policy, because the installed one cannot be read: ${error.message}` };
   }
 }

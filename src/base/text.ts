@@ -20,6 +20,10 @@ export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${printable(text, Infinity).replaceAll("'", `'\\''`)}'`;
 }
 
+export function shellCommand(words: readonly string[]): string {
+  return words.map(shellWord).join(' ');
+}
+
 export function quote(text: string): string {
   return `"${printable(text)}"`;
 }

@@ -1,36 +1,80 @@
-import { audit } from '../audit/audit.js';
+import { audit, type Audit } from '../audit/audit.js';
+import { UNUSED_RULE } from '../audit/exemption-list.js';
+import { EXPIRY_RULE } from '../audit/expiry.js';
+import { groupingFor } from '../audit/grouping.js';
 import { readSetup } from '../audit/installed-policy.js';
+import { parseSelector, SelectorError, type Selector } from '../audit/selector.js';
 import { dayOf } from '../base/dates.js';
+import { OBSERVED_RULES } from '../incidents/probe-report.js';
 import { InputError } from '../manifests/input-error.js';
-import { RENDERERS } from '../report/render.js';
-import type { Format } from '../report/report.js';
+import { policyWarnings, RULES } from '../policy/index.js';
+import { renderAudit, type AuditFormat } from '../report/audit/render.js';
 import type { Threshold } from '../results/result.js';
 import { withCluster, type ClusterFlags } from './connect.js';
 import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
+import { UsageError } from './usage-error.js';
 
 export interface AuditFlags extends ClusterFlags {
   allNamespaces?: boolean;
+  selector?: string;
+  groupBy?: string;
+  exemptions?: boolean;
   policy?: string;
-  format: Format;
+  format: AuditFormat;
   failOn: Threshold;
 }
 
 export function runAudit(flags: AuditFlags): Promise<number> {
+  const { groupBy, failOn } = flags;
+  const choice = { selector: selectorFrom(flags.selector), grouping: groupBy ? groupingFor(groupBy) : undefined };
   return withCluster(flags, async ({ api, context, namespace }) => {
     const given = flags.policy && { policy: await loadPolicy(flags.policy), origin: `the policy in ${flags.policy}` };
     const setup = { ...(await readSetup(api)), ...given };
-    const scope = flags.allNamespaces ? undefined : namespace;
-    tell(`auditing ${scope ? `the namespace ${scope}` : 'all namespaces'} of ${context} with ${setup.origin}`);
+    const only = flags.allNamespaces ? undefined : namespace;
+    const scope = `${only ? `the namespace ${only}` : 'all namespaces'} of ${context} with ${setup.origin}`;
+    tell(`auditing ${scope}`);
+    policyWarnings(setup.policy).forEach(tell);
 
-    const options = { setup, namespace: scope, today: dayOf(new Date()), onProgress };
-    const { results, skipped, gaps } = await audit(api, options).finally(() => showProgress(''));
-    if (skipped.length > 0) tell(`left out, as the webhook leaves them out: ${skipped.join(', ')}`);
-    gaps.forEach(tell);
-    const errors = gaps.map((gap) => new InputError(gap, context));
-    print(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
-    return gaps.length > 0 ? EXIT.trouble : exitCodeFor(results, flags.failOn);
+    const now = new Date();
+    const options = {
+      ...choice,
+      setup,
+      namespace: only,
+      listsExemptions: flags.exemptions,
+      today: dayOf(now),
+      onProgress,
+    };
+    const found = await audit(api, options).finally(() => showProgress(''));
+    tellLimits(found);
+    const report = {
+      ...found,
+      errors: found.gaps.map((gap) => new InputError(gap, context)),
+      rules: [...RULES, EXPIRY_RULE, UNUSED_RULE, ...OBSERVED_RULES],
+      helpUrl: setup.policy.helpUrl,
+      isInstalled: setup.isInstalled !== false,
+      scope: flags.selector ? `${scope}, for ${flags.selector}` : scope,
+      time: now,
+      groupBy,
+      failOn,
+    };
+    print(renderAudit(flags.format, report, colorsOf(process.stdout)));
+    return found.gaps.length > 0 ? EXIT.trouble : exitCodeFor(found.results, failOn);
   });
+}
+
+function selectorFrom(text: string | undefined): Selector | undefined {
+  try {
+    return text === undefined ? undefined : parseSelector(text);
+  } catch (error) {
+    throw error instanceof SelectorError ? new UsageError(`-l: ${error.message}`) : error;
+  }
+}
+
+function tellLimits({ skipped, gaps, unobserved }: Audit): void {
+  if (skipped.length > 0) tell(`left out, as the webhook leaves them out: ${skipped.join(', ')}`);
+  if (unobserved) tell(`only specs are judged, because ${unobserved}; probeguard why tells what has happened`);
+  gaps.forEach(tell);
 }
 
 function onProgress(resource: string, count: number): void {

@@ -27,7 +27,12 @@ export async function runCheck(paths: string[], flags: CheckFlags): Promise<numb
     return tallyOf(checked);
   };
   const { errors, isTrouble } = await forEachSource(paths, flags, check, exclusions);
-  print(RENDERERS[flags.format]({ results, errors, failOn: flags.failOn }, colorsOf(process.stdout)));
+  print(
+    RENDERERS[flags.format](
+      { results, errors, failOn: flags.failOn, helpUrl: context.policy.helpUrl },
+      colorsOf(process.stdout),
+    ),
+  );
   return isTrouble ? EXIT.trouble : exitCodeFor(results, flags.failOn);
 }
 

@@ -8,7 +8,7 @@ export function runDoctor(flags: ClusterFlags): Promise<number> {
     const diagnosis = await diagnose(api, namespace);
     const place = `the namespace ${namespace} of ${context}`;
     const lines = diagnosis.answered
-      ? [`probeguard answered: ${place} is in mode ${diagnosis.mode}.`, diagnosis.remark]
+      ? [`probeguard answered: ${place} is in mode ${diagnosis.mode}.`, ...diagnosis.remarks]
       : [
           `probeguard did not answer in ${place}, so Pods there are ${diagnosis.refusal ? 'turned away' : 'not checked'}.`,
           `Likely cause: ${diagnosis.cause}`,

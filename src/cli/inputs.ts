@@ -5,7 +5,7 @@ import { InputError } from '../manifests/input-error.js';
 import { asApplied, asWritten, type Input } from '../manifests/render.js';
 import { STDIN, type Source } from '../manifests/sources.js';
 import { walk, withFolderOfIndex, type Entry } from '../manifests/walk.js';
-import type { Context, Mode } from '../policy/index.js';
+import { policyWarnings, type Context, type Mode } from '../policy/index.js';
 import { plural } from '../report/report.js';
 import { tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
@@ -42,6 +42,7 @@ type Use = (source: Source) => Tally | Promise<Tally>;
 
 export async function contextFrom(flags: InputFlags): Promise<Context> {
   const policy = await loadPolicy(flags.policy);
+  policyWarnings(policy).forEach(tell);
   return { policy, mode: flags.mode ?? policy.mode, namespace: flags.namespace, today: dayOf(new Date()) };
 }
 

@@ -1,6 +1,8 @@
 import type { V1MutatingWebhookConfiguration, V1Secret } from '@kubernetes/client-node';
 import type { KubeApi } from './api.js';
 import { hasStatus } from './errors.js';
+import { pathTo } from './list.js';
+import { WEBHOOK_CONFIGURATIONS } from './webhook-configurations.js';
 
 export interface StoreNames {
   namespace: string;
@@ -26,10 +28,6 @@ export interface StoredConfiguration {
 
 /** Short, so that a request into a dead connection does not hold up the next round. */
 const ONE_TRY = { timeoutMs: 5000, noRetry: true };
-
-export const CONFIGURATION_PATHS = ['mutating', 'validating'].map(
-  (type) => `/apis/admissionregistration.k8s.io/v1/${type}webhookconfigurations`,
-);
 
 /** The objects that hold a self-managed certificate. Every write is conditional on the version that was read. */
 export class CertificateStore {
@@ -61,7 +59,9 @@ export class CertificateStore {
           throw error;
         },
       );
-    return (await Promise.all(name ? CONFIGURATION_PATHS.map((path) => read(`${path}/${name}`)) : [])).flat();
+    return (
+      await Promise.all(name ? WEBHOOK_CONFIGURATIONS.map((type) => read(`${pathTo(type)}/${name}`)) : [])
+    ).flat();
   }
 
   /** Empty, as the chart makes it. Only for a server-side apply can RBAC limit `create` to one name. */

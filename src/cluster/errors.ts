@@ -18,3 +18,9 @@ export class ClusterError extends Error {
 export function hasStatus(error: unknown, ...statuses: number[]): error is ClusterError {
   return error instanceof ClusterError && statuses.includes(error.status ?? 0);
 }
+
+/** For a list that failed. The API server's message for a missing permission names the resource itself. */
+export function describeFailure(resource: string, { status, message }: ClusterError): string {
+  if (status === 403) return `a permission is missing: ${message}`;
+  return `cannot read ${resource}${status === undefined ? '' : ` (HTTP ${status})`}: ${message}`;
+}

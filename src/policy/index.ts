@@ -2,6 +2,7 @@
 import type { Policy } from './settings/policy.js';
 
 export { evaluate } from './evaluate/evaluate.js';
+export { exemptionUse } from './evaluate/exemption-use.js';
 export { describeFinding } from './evaluate/types.js';
 export type { Context, Evaluation, Finding, Notice, Permissions } from './evaluate/types.js';
 

@@ -3,13 +3,13 @@ import { inert, sentenceOf, titleOf, type Report } from './report.js';
 const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
 
 /** GitHub Actions workflow commands, which show as annotations on a pull request. */
-export function renderGithub({ results, errors }: Report): string {
+export function renderGithub({ results, errors, helpUrl }: Report): string {
   const commands = results.flatMap((result) => [
     ...result.findings.map((finding) =>
       command(
         LEVELS[finding.action],
         { ...finding.position, title: finding.rule },
-        `${titleOf(result)}: ${sentenceOf(finding)}`,
+        `${titleOf(result)}: ${sentenceOf(finding, helpUrl)}`,
       ),
     ),
     ...result.notices.map(({ message, position = result.position }) =>

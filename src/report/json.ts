@@ -1,11 +1,16 @@
 import type { Report } from './report.js';
 
-export function renderJson({ results, errors }: Report): string {
-  return stringify({
-    findings: results.flatMap(({ kind, namespace, name, origin, findings }) =>
-      findings.map(({ rule, action, container, message, fix, position }) => {
+export function renderJson(report: Report): string {
+  return stringify(jsonOf(report));
+}
+
+/** What every command's JSON has. */
+export function jsonOf({ results, errors, helpUrl }: Report): object {
+  return {
+    findings: results.flatMap(({ kind, namespace, name, origin, group, findings }) =>
+      findings.map(({ rule, action, container, message, fix, cure, position }) => {
         const { file = null, line = null } = position ?? {};
-        return { rule, action, kind, namespace, name, container, message, fix, file, line, origin };
+        return { rule, action, kind, namespace, name, container, message, fix, cure, file, line, origin, group };
       }),
     ),
     notices: results.flatMap(({ kind, namespace, name, origin, notices, position: whole }) =>
@@ -15,11 +20,12 @@ export function renderJson({ results, errors }: Report): string {
       }),
     ),
     errors: errors.map(({ message, file, line = null }) => ({ message, file, line })),
-  });
+    helpUrl,
+  };
 }
 
-/** JSON.stringify leaves the upper control characters as they are, and terminals act on those too. */
+/** JSON.stringify leaves the upper control characters as they are, and terminals act on those too. A CI runner acts on `##[`. */
 export function stringify(value: unknown): string {
   const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return `${JSON.stringify(value, null, 2).replace(/[\u007f-\u009f\u2028\u2029]/g, escape)}\n`;
+  return `${JSON.stringify(value, null, 2).replace(/[\u007f-\u009f\u2028\u2029]|#(?=#[a-z]{0,20}\[)/gi, escape)}\n`;
 }

@@ -3,21 +3,22 @@ import { fails, type ReportedFinding, type Threshold, type WorkloadResult } from
 import { inert, sentenceOf, titleOf, type Report } from './report.js';
 
 /** One test case for each workload. It fails exactly when the exit code says so. */
-export function renderJunit({ results, errors, failOn }: Report): string {
+export function renderJunit({ results, errors, failOn, helpUrl }: Report): string {
   const failures = results.filter(({ findings }) => findings.some((finding) => fails(finding, failOn))).length;
   const counts = `tests="${results.length + errors.length}" failures="${failures}" errors="${errors.length}"`;
   return [
     '<?xml version="1.0" encoding="UTF-8"?>',
     `<testsuites name="probeguard" ${counts}>`,
     `  <testsuite name="probeguard" ${counts}>`,
-    ...results.flatMap((result) => resultCase(result, failOn)),
+    ...results.flatMap((result) => resultCase(result, failOn, helpUrl)),
     ...errors.flatMap(errorCase),
     '  </testsuite>',
     '</testsuites>\n',
   ].join('\n');
 }
 
-function resultCase(result: WorkloadResult, failOn: Threshold): string[] {
+function resultCase(result: WorkloadResult, failOn: Threshold, helpUrl: string | undefined): string[] {
+  const describe = (finding: ReportedFinding): string => describeFinding(finding, helpUrl);
   const failing = result.findings.filter((finding) => fails(finding, failOn));
   const rest = [
     ...result.findings.filter((finding) => !fails(finding, failOn)).map(describe),
@@ -39,9 +40,9 @@ function testCase(classname: string, name: string, children: string[]): string[]
   return [start, ...children.map((child) => `      ${child}`), '    </testcase>'];
 }
 
-function describe(finding: ReportedFinding): string {
+function describeFinding(finding: ReportedFinding, helpUrl: string | undefined): string {
   const { position, action, rule } = finding;
-  return `${position ? `${position.file}:${position.line}: ` : ''}${action} ${rule}: ${sentenceOf(finding)}`;
+  return `${position ? `${position.file}:${position.line}: ` : ''}${action} ${rule}: ${sentenceOf(finding, helpUrl)}`;
 }
 
 function lines(texts: string[]): string {

@@ -1,6 +1,7 @@
 import { renderGithub } from './github.js';
 import { renderJson } from './json.js';
 import { renderJunit } from './junit.js';
+import { renderMarkdown } from './markdown.js';
 import type { Format, Report } from './report.js';
 import { renderSarif } from './sarif.js';
 import { renderText, type Colors } from './text.js';
@@ -11,4 +12,5 @@ export const RENDERERS: Record<Format, (report: Report, colors: Colors) => strin
   sarif: renderSarif,
   junit: renderJunit,
   github: renderGithub,
+  markdown: renderMarkdown,
 };

@@ -2,7 +2,7 @@ import { printable } from '../base/text.js';
 import type { InputError } from '../manifests/input-error.js';
 import type { ReportedFinding, Threshold, WorkloadResult } from '../results/result.js';
 
-export const FORMATS = ['text', 'json', 'sarif', 'junit', 'github'] as const;
+export const FORMATS = ['text', 'json', 'sarif', 'junit', 'github', 'markdown'] as const;
 export type Format = (typeof FORMATS)[number];
 
 /** The one model that every format renders. */
@@ -11,6 +11,8 @@ export interface Report {
   /** Files, or parts of a cluster, that got no result. */
   errors: InputError[];
   failOn: Threshold;
+  /** The policy's runbook. */
+  helpUrl?: string;
   /** What the findings can be, where they are not the policy's. */
   rules?: readonly { id: string; summary: string }[];
 }
@@ -25,8 +27,26 @@ export function titleOf({
   return `${kind} ${namespace === '' ? '' : `${namespace}/`}${name}${origin ? ` (from ${origin})` : ''}`;
 }
 
-export function sentenceOf({ message, fix }: ReportedFinding): string {
-  return `${message}; ${fix}`;
+export function sentenceOf({ message, fix, cure }: ReportedFinding, helpUrl?: string): string {
+  return [message, fix, cure && `lasting cure: ${cure}`, helpUrl && `see ${helpUrl}`].filter(Boolean).join('; ');
+}
+
+export function hasContent({ findings, notices }: WorkloadResult): boolean {
+  return findings.length + notices.length > 0;
+}
+
+export function summaryOf(results: WorkloadResult[], errorCount: number): string {
+  const dockerfiles = results.filter(({ kind }) => kind === 'Dockerfile').length;
+  const workloads = results.filter(
+    ({ kind, isUnjudged }) => kind !== 'Dockerfile' && kind !== 'Policy' && !isUnjudged,
+  ).length;
+  const checked = plural(workloads, 'workload') + (dockerfiles > 0 ? ` and ${plural(dockerfiles, 'Dockerfile')}` : '');
+  const findings = results.flatMap((result) => result.findings);
+  const counts = ['deny', 'patch', 'warn'].map(
+    (name) => `${findings.filter(({ action }) => action === name).length} ${name}`,
+  );
+  const unread = errorCount > 0 ? `; ${plural(errorCount, 'input')} could not be read` : '';
+  return `${checked}: ${findings.length > 0 ? counts.join(', ') : 'no findings'}${unread}`;
 }
 
 /** Whole, but with nothing in it that a terminal or an XML parser would act on. */

@@ -1,7 +1,6 @@
 import { isAbsolute, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import manifest from '../../package.json' with { type: 'json' };
-import { EXPIRY_RULE } from '../audit/expiry.js';
 import { RULES } from '../policy/index.js';
 import type { WorkloadResult } from '../results/result.js';
 import { stringify } from './json.js';
@@ -9,8 +8,8 @@ import { sentenceOf, titleOf, type Report } from './report.js';
 
 const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
 
-export function renderSarif({ results, errors, rules: known = [...RULES, EXPIRY_RULE] }: Report): string {
-  const rules = known.map(({ id, summary }) => ({ id, shortDescription: { text: summary } }));
+export function renderSarif({ results, errors, helpUrl, rules: known = RULES }: Report): string {
+  const rules = known.map(({ id, summary }) => ({ id, shortDescription: { text: summary }, helpUri: helpUrl }));
   const notifications = [
     ...errors.map((error) => ({ level: 'error', message: messageOf(error.message), locations: [inFile(error)] })),
     ...results.flatMap((result) =>
@@ -31,9 +30,17 @@ function resultsOf(result: WorkloadResult): object[] {
     ruleId: finding.rule,
     level: LEVELS[finding.action],
     message: messageOf(`${titleOf(result)}: ${sentenceOf(finding)}`),
-    locations: [{ ...(finding.position && inFile(finding.position)), logicalLocations }],
+    locations: [{ ...inFile(finding.position ?? inCluster(result)), logicalLocations }],
     properties: { action: finding.action, container: finding.container },
   }));
+}
+
+/** Code scanning takes only results that are in a file, so an object of a cluster gets a path that names it. */
+function inCluster({ namespace, kind, name }: WorkloadResult): { file: string; line: number } {
+  const steps = ['cluster', namespace, kind, name]
+    .filter(Boolean)
+    .map((step) => step.replace(/[/\\]|^\.(?=\.?$)/g, '_'));
+  return { file: steps.join(sep), line: 1 };
 }
 
 function inFile({ file, line }: { file: string; line?: number }): object {

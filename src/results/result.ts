@@ -9,6 +9,8 @@ export interface Position {
 export interface ReportedFinding extends Pick<Finding, 'rule' | 'action' | 'message' | 'fix'> {
   /** Empty where the finding is about no one container. */
   container: string;
+  /** Where the fix is only a restart: what makes the patch needless. */
+  cure?: string;
   position?: Position;
 }
 
@@ -27,6 +29,8 @@ export interface WorkloadResult {
   origin?: string;
   /** Set for a kind that the rules do not know, which only gets a notice. */
   isUnjudged?: boolean;
+  /** With `audit --group-by`. */
+  group?: string;
   position?: Position;
   findings: ReportedFinding[];
   notices: ReportedNotice[];

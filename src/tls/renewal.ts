@@ -31,12 +31,14 @@ export function isDueForRenewal({ pair: { leaf } }: Generation, now: number): bo
 /**
  * What `ca.crt` should hold, for a replica that has served under `inUse` for `servedMs`. Its CA has to stay trusted until
  * it has moved on, even if the Secret was put back from a backup. Older CAs go after an hour, which gives a replica that
- * is cut off from the API server time to follow.
+ * is cut off from the API server time to follow. A short-lived one goes after a quarter of its life, before the next
+ * renewal.
  */
 export function wantedBundle({ authority, bundle }: Generation, inUse: X509Certificate, servedMs: number): string {
   const trusted = parseBundle(bundle).map(String);
   if (!trusted.includes(String(inUse))) return [...trusted, String(inUse)].join('');
-  const isRetiring = trusted.length > 1 && String(inUse) === String(authority) && servedMs >= HOUR_MS;
+  const overlapMs = Math.min(HOUR_MS, (expiryOf(authority) - Date.parse(authority.validFrom)) / 4);
+  const isRetiring = trusted.length > 1 && String(inUse) === String(authority) && servedMs >= overlapMs;
   return isRetiring ? String(authority) : bundle;
 }
 

@@ -49,6 +49,17 @@ test('JSON has the stated fields, and --namespace picks the overrides', async ()
   });
 });
 
+test("Markdown has the policy's runbook, and an exemption of everything gets a warning", () =>
+  withFolder(
+    { runbook: 'helpUrl: https://wiki.example/a', blank: 'exemptions: [{ reason: later }]' },
+    async (folder) => {
+      expect((await probeguard(['check', REPAIRED, '-o', 'markdown', `--policy=${folder}/runbook`])).stdout).toMatch(
+        /^## probeguard: 1 workload: 0 deny, 2 patch, 0 warn\n\nRunbook: <https:\/\/wiki.example\/a>\n\n### Pod default\/search \(`examples\/slow-starter.yaml:3`\)/,
+      );
+      expect((await probeguard(['check', REFUSED, `--policy=${folder}/blank`])).stderr).toContain('exempts everything');
+    },
+  ));
+
 test('text has colour only on a terminal, and not with NO_COLOR', async () => {
   const asTerminal = ['--import=data:text/javascript,process.stdout.isTTY=true', EXECUTABLE, 'check', REFUSED];
   const results = await Promise.all([

@@ -119,7 +119,11 @@ describe.concurrent(
         CLEAN.replace('checkout:1.0', '"{{ .Values.image }}"'),
         ':16: this is an unrendered template',
       ],
-      ['broken YAML', CLEAN.replace('  replicas', '\treplicas'), ':7: broken YAML: tab characters must not be used in indentation'],
+      [
+        'broken YAML',
+        CLEAN.replace('  replicas', '\treplicas'),
+        ':7: broken YAML: tab characters must not be used in indentation',
+      ],
       [
         'a wrong type',
         `${CLEAN}            periodSeconds: "10"\n`,

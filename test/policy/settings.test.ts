@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { matchesGlob } from '../../src/base/glob.js';
-import { DEFAULT_POLICY } from '../../src/policy/settings/policy.js';
 import { policyWarnings } from '../../src/policy/index.js';
+import { DEFAULT_POLICY } from '../../src/policy/settings/policy.js';
 import { parsePolicy } from '../../src/policy/settings/schema.js';
 import { briefly, verdictOn } from '../support/admit.js';
 import { deployment, pod, sharedEndpoint, slowStarter } from '../support/objects.js';

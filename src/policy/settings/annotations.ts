@@ -53,7 +53,7 @@ export function readAnnotations(annotations: JsonObject, policy: Policy, today: 
   return { exempt, isVoided: lapse !== undefined, rules, notices };
 }
 
-export function isExempt({ exempt }: Annotated, rule: string, container: string): boolean {
+export function isExempt({ exempt }: Pick<Annotated, 'exempt'>, rule: string, container: string): boolean {
   return exempt.size > 0 && ['all', rule].some((name) => exempt.has(name) || exempt.has(`${name}:${container}`));
 }
 

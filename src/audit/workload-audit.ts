@@ -1,0 +1,122 @@
+import { valueAt } from '../base/json.js';
+import { quote, shellCommand } from '../base/text.js';
+import type { ContainerReport } from '../incidents/probe-report.js';
+import { evaluate, findKind, type Context, type Controller, type Evaluation, type Workload } from '../policy/index.js';
+import { reported, type ReportedFinding, type WorkloadResult } from '../results/result.js';
+import { expiringInAnnotations } from './expiry.js';
+
+export interface AuditResult extends WorkloadResult {
+  /** What the observer has measured. */
+  containers?: ContainerReport[];
+}
+
+interface Unpatched {
+  finding: ReportedFinding;
+  summary: string;
+  pods: string[];
+}
+
+/** All that is known of one workload: its template's findings, and those of its Pods. Each is listed once. */
+export class WorkloadAudit {
+  uid: unknown;
+  /** Without one, its Pods stand in for it. */
+  hasTemplate = false;
+  isSelected = false;
+  group: string | undefined;
+  observed: { findings: ReportedFinding[]; containers: ContainerReport[] } | undefined;
+  private restartedBy: string | undefined;
+  private readonly findings = new Map<string, ReportedFinding>();
+  private readonly notices = new Set<string>();
+  /** The Pods that lack a patch, by rule and container. */
+  private readonly unpatched = new Map<string, Unpatched>();
+
+  constructor(
+    readonly namespace: string,
+    readonly owner: Controller,
+  ) {}
+
+  get isRefused(): boolean {
+    return [...this.findings.values()].some(({ action }) => action === 'deny');
+  }
+
+  addTemplate(workload: Workload, context: Context): void {
+    const spec = (...path: string[]): unknown => valueAt(workload.object, ['spec', ...path]);
+    // An operator would undo the annotation that a restart sets.
+    const canRestart = spec('updateStrategy', 'type') !== 'OnDelete' && spec('paused') !== true && !workload.controller;
+    this.restartedBy = canRestart ? findKind(workload.groupKind)?.restartedBy : undefined;
+    this.hasTemplate = workload.pod.containers.length > 0;
+    this.addUnrepaired(workload, evaluate(workload, context), context);
+  }
+
+  addPod(pod: Workload, context: Context): void {
+    const evaluation = evaluate(pod, context);
+    if (!this.hasTemplate) this.addUnrepaired(pod, evaluation, context);
+    for (const finding of evaluation.findings) {
+      if (!finding.patch) continue;
+      const key = `${finding.rule}:${finding.container.name}`;
+      const entry = this.unpatched.get(key) ?? { finding: reported(finding), summary: finding.patch.summary, pods: [] };
+      entry.pods.push(pod.name);
+      this.unpatched.set(key, entry);
+    }
+  }
+
+  /** `precondition` says what must happen before a new Pod gets its patch. */
+  result(precondition: string): AuditResult {
+    const findings = [...this.findings.values()];
+    for (const { finding, summary, pods } of this.unpatched.values()) {
+      const lack = `runs without ${summary} in ${pods.length === 1 ? '1 Pod' : `${pods.length} Pods`}`;
+      const restart = precondition + this.restartCommand(pods);
+      const index = findings.findIndex(
+        ({ rule, container }) => rule === finding.rule && container === finding.container,
+      );
+      const same = findings[index];
+      if (same)
+        findings[index] = {
+          ...same,
+          message: `${same.message}, and ${lack}`,
+          fix: `${same.fix}; until then, ${restart}`,
+        };
+      else
+        findings.push({
+          ...finding,
+          message: `container ${quote(finding.container)} ${lack}`,
+          fix: restart,
+          cure: lastingCure(finding),
+        });
+    }
+    const { namespace, owner, group, observed } = this;
+    return {
+      kind: owner.kind,
+      namespace,
+      name: owner.name,
+      group,
+      findings: [...(observed?.findings ?? []), ...findings],
+      notices: [...this.notices].map((message) => ({ message })),
+      containers: observed?.containers,
+    };
+  }
+
+  /** What `enforce` would refuse or warn of. What it would patch is reported from the Pods that lack it. */
+  private addUnrepaired(workload: Workload, { findings, notices }: Evaluation, { policy, today }: Context): void {
+    const unrepaired = findings.filter(({ action }) => action !== 'patch').map((finding) => reported(finding));
+    const expiring = policy.allowAnnotations ? expiringInAnnotations(workload, today) : [];
+    for (const finding of [...unrepaired, ...expiring])
+      this.findings.set(`${finding.rule} ${finding.message}`, finding);
+    for (const { message } of notices) this.notices.add(message);
+  }
+
+  private restartCommand(pods: string[]): string {
+    const { kind, name } = this.owner;
+    const kubectl = (command: string, ...words: string[]): string => `kubectl ${command} ${shellCommand(words)}`;
+    const target = this.restartedBy === 'rollout restart' ? `${kind.toLowerCase()}/${name}` : name;
+    if (this.restartedBy) return kubectl(this.restartedBy, target, '-n', this.namespace);
+    if (kind !== 'Pod') return `one at a time, ${kubectl('delete pod', '-n', this.namespace, ...pods)}`;
+    // Nothing brings such a Pod back, so it must not be deleted while its file would be refused.
+    const first = this.isRefused ? 'mend what would be refused, then ' : '';
+    return `${first}delete and recreate it from its own file: ${kubectl('replace --force', '-n', this.namespace, '-f', 'FILE')}`;
+  }
+}
+
+function lastingCure({ fix }: ReportedFinding): string {
+  return `in its manifest, ${fix} (probeguard fix writes the patch there)`;
+}

@@ -1,0 +1,74 @@
+import type { JsonObject } from '../../base/json.js';
+import { asWritten } from '../patch/record.js';
+import type { Container } from '../pod/pod.js';
+import type { Workload } from '../pod/workload.js';
+import { EXEMPT, isExempt, readAnnotations } from '../settings/annotations.js';
+import { coversRule, exemptionsFor } from '../settings/exemptions.js';
+import { DEFAULT_POLICY, type Exemption } from '../settings/policy.js';
+import { evaluate } from './evaluate.js';
+import type { Context } from './types.js';
+
+/** One entry of a `probeguard/exempt` annotation. */
+export interface AnnotatedExemption {
+  /** The annotations that it stands among. */
+  annotations: JsonObject;
+  isOnTemplate: boolean;
+  entry: string;
+  /** False if it has lapsed, is invalid, or is not allowed. */
+  isInForce: boolean;
+  isUsed: boolean;
+}
+
+export interface ExemptionUse {
+  /** Those of the policy that hide something in this workload. */
+  ofPolicy: Set<Exemption>;
+  annotated: AnnotatedExemption[];
+}
+
+interface Hidden {
+  rule: string;
+  container?: Container;
+}
+
+/** What each exemption hides: it is used if it covers something that an evaluation without any would find or patch. */
+export function exemptionUse(workload: Workload, context: Context): ExemptionUse {
+  const { policy, namespace, today } = context;
+  const pod = { ...asWritten(workload.pod), annotations: { ...workload.pod.annotations, [EXEMPT]: undefined } };
+  const bare = { ...workload, pod, annotations: {} };
+  const { findings, changes } = evaluate(bare, { ...context, policy: { ...policy, exemptions: [] } });
+  const hidden: Hidden[] = [...findings, ...changes];
+
+  const ofPolicy = hidden.flatMap(({ rule, container }) =>
+    container ? exemptionsFor(policy, { container, pod, namespace }, today).filter((one) => coversRule(one, rule)) : [],
+  );
+  // On a workload's own metadata, it only lifts a refusal.
+  const refusals = findings.filter(({ action }) => action === 'deny');
+  const isPod = workload.kind === 'Pod';
+  return {
+    ofPolicy: new Set(ofPolicy),
+    annotated: [
+      ...(isPod
+        ? []
+        : entriesOf(workload.annotations, refusals, context).map((one) => ({ ...one, isOnTemplate: false }))),
+      ...entriesOf(workload.pod.annotations, hidden, context).map((one) => ({ ...one, isOnTemplate: !isPod })),
+    ],
+  };
+}
+
+function entriesOf(
+  annotations: JsonObject,
+  hidden: Hidden[],
+  { policy, today }: Context,
+): Omit<AnnotatedExemption, 'isOnTemplate'>[] {
+  const text = annotations[EXEMPT];
+  if (typeof text !== 'string') return [];
+  const valid = [...readAnnotations({ [EXEMPT]: text }, DEFAULT_POLICY, today).exempt];
+  const inForce = readAnnotations(annotations, policy, today).exempt;
+  return (valid.length > 0 ? valid : [text]).map((entry) => {
+    const alone = { exempt: new Set([entry]) };
+    const isInForce = inForce.has(entry);
+    const isUsed =
+      isInForce && hidden.some(({ rule, container }) => container && isExempt(alone, rule, container.name));
+    return { annotations, entry, isInForce, isUsed };
+  });
+}

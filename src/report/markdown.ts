@@ -1,0 +1,60 @@
+import { compareActions } from '../policy/index.js';
+import type { Position, ReportedFinding, WorkloadResult } from '../results/result.js';
+import { hasContent, inert, summaryOf, titleOf, type Report } from './report.js';
+
+/** Anything else could make a link, a mention, emphasis, HTML or a table's cell. */
+const PLAIN_WORD = /^(?!.*(:\/\/|www\.|:\w+:))[\p{L}\p{N}"'.,;:()/=+%?-]+$/u;
+
+/** For a ticket or a pull request. */
+export function renderMarkdown(report: Report): string {
+  return markdownPage(
+    report,
+    report.results.filter(hasContent).map((result) => markdownResult(result, '###')),
+  );
+}
+
+export function markdownPage(
+  { results, errors, helpUrl }: Report,
+  blocks: string[],
+  summary = summaryOf(results, errors.length),
+): string {
+  const unread = errors.map((error) => `- ${markdown(error.describe())}`).join('\n');
+  const parts = [
+    `## probeguard: ${summary}`,
+    helpUrl && `Runbook: <${helpUrl}>`,
+    ...blocks,
+    unread && `### Not read\n\n${unread}`,
+  ];
+  return `${parts.filter(Boolean).join('\n\n')}\n`;
+}
+
+export function markdownResult(result: WorkloadResult, heading: string): string {
+  const findings = result.findings.toSorted((a, b) => compareActions(a.action, b.action));
+  const notices = result.notices.map(({ message, position }) => `- note${where(position)}: ${markdown(message)}`);
+  return `${heading} ${markdown(titleOf(result))}${where(result.position)}\n\n${[...findings.map(markdownFinding), ...notices].join('\n')}`;
+}
+
+export function markdownTable(heads: string[], rows: (string | number)[][]): string {
+  const cells = rows.map((row) => row.map((cell) => markdown(String(cell)).replaceAll('|', '\\|')));
+  return [heads, heads.map(() => '---'), ...cells].map((row) => `| ${row.join(' | ')} |`).join('\n');
+}
+
+/** Users' text stays text: each word that Markdown or a tracker could act on is set as code. */
+export function markdown(text: string): string {
+  return inert(text).replace(/\S+/g, (word) => (PLAIN_WORD.test(word) ? word : code(word)));
+}
+
+function markdownFinding({ action, rule, message, fix, cure, position }: ReportedFinding): string {
+  const lines = [`- **${action}** ${code(rule)}${where(position)}: ${markdown(message)}`, `  - Fix: ${markdown(fix)}`];
+  return [...lines, ...(cure ? [`  - Lasting cure: ${markdown(cure)}`] : [])].join('\n');
+}
+
+function where(position: Position | undefined): string {
+  return position ? ` (${code(inert(`${position.file}:${position.line}`))})` : '';
+}
+
+function code(text: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 0);
+  const [fence, gap] = ['`'.repeat(longest + 1), longest > 0 ? ' ' : ''];
+  return fence + gap + text + gap + fence;
+}

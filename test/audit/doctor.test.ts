@@ -1,0 +1,47 @@
+import { expect, test } from 'vitest';
+import { call } from '../support/admit.js';
+import { failure, installation, withApiServer } from '../support/api-server.js';
+
+/** As the API server passes on what both webhooks say of a dry run. */
+function admitted(pod: any, policy: object) {
+  const setting = { policy, request: { dryRun: true } };
+  const warnings = (['mutate', 'validate'] as const).flatMap((webhook) => call(webhook, pod, setting).warnings);
+  return { status: 201, body: pod, headers: { warning: warnings.map((text) => `299 - ${JSON.stringify(text)}`) } };
+}
+
+const doctor = (objects: any[], answer: (pod: any) => any) =>
+  withApiServer({ objects, intercept: ({ method }, pod) => method === 'POST' && answer(pod) }, ({ ask }) =>
+    ask(['doctor']),
+  );
+
+test.concurrent.each([
+  [{}, "any image in mode enforce, those of other people's charts too; ownImages narrows that"],
+  [{ ownImages: ['registry.example/*'] }, 'only images that match registry.example/*, and patches the rest'],
+])('with %j it says whose images are refused', async (policy, whose) => {
+  expect(await doctor([], (pod) => admitted(pod, policy))).toMatchObject({
+    code: 0,
+    stdout: `probeguard answered: the namespace shop of test is in mode enforce.\nprobeguard refuses ${whose}.\n`,
+  });
+});
+
+test.concurrent('it names the webhooks that may have emptied a sleep', async () => {
+  const [ours] = installation();
+  const old = { ...ours, metadata: { name: 'old-injector' }, webhooks: [{ rules: [{ resources: ['pods'] }] }] };
+  const { stdout } = await doctor([ours, old], (pod) =>
+    pod.spec.containers[0].lifecycle
+      ? failure(422, 'preStop: Required value: must specify a handler type')
+      : admitted(pod, {}),
+  );
+  expect(stdout).toMatch(/Pods here get no preStop sleep: another webhook is older.* among: old-injector\n$/);
+});
+
+test.concurrent.each([
+  ['no configuration', []],
+  ['the namespace shop is excluded', installation({ excludedNamespaces: ['sh*'] })],
+  ['no caBundle in the webhook configuration, and no ready endpoint', installation()],
+])('with no answer, the likely cause is: %s', async (cause, objects) => {
+  expect(await doctor(objects, (pod) => ({ status: 201, body: pod }))).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining(`Likely cause: ${cause}`),
+  });
+});
