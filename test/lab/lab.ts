@@ -1,10 +1,24 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { accessSync } from 'node:fs';
+import { accessSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { basename, resolve } from 'node:path';
 
 const CLUSTER = resolve('test/lab/cluster');
 /** Labs that run side by side each have their own. */
 const LAB_IMAGE = `localhost/probeguard:${basename(process.env.KUBE_LAB ?? 'lab')}`;
+
+const BASES = ['BUILD_IMAGE=localhost/node-build:lab', 'RUNTIME_IMAGE=localhost/node-runtime:lab'];
+const BUILD = [
+  'buildah',
+  'bud',
+  '--quiet',
+  '--isolation=chroot',
+  '--pull-never',
+  ...BASES.map((base) => `--build-arg=${base}`),
+];
+
+/** What the upgrade test starts from. */
+export const RELEASED = { commit: '930e59f', image: 'localhost/probeguard:released' };
 
 export interface Versions {
   kubernetes: string;
@@ -37,12 +51,22 @@ export function ownCluster(): Run | undefined {
 export function buildImage() {
   must([CLUSTER, 'base-images']);
   console.log(`building ${LAB_IMAGE}`);
-  const bases = ['BUILD_IMAGE=localhost/node-build:lab', 'RUNTIME_IMAGE=localhost/node-runtime:lab'];
-  const flags = ['--quiet', '--isolation=chroot', '--pull-never', ...bases.map((base) => `--build-arg=${base}`)];
   // An earlier build would stay behind without a name.
   spawnSync('buildah', ['rmi', LAB_IMAGE]);
-  must(['buildah', 'bud', ...flags, '-t', LAB_IMAGE, '.']);
+  must([...BUILD, '-t', LAB_IMAGE, '.']);
 }
+
+/** From git's history, once for each machine. */
+export function buildReleasedImage() {
+  if (spawnSync('buildah', ['inspect', '--type=image', RELEASED.image]).status === 0) return;
+  console.log(`building ${RELEASED.image}`);
+  const folder = mkdtempSync(`${tmpdir()}/probeguard-released-`);
+  must(['bash', '-o', 'pipefail', '-c', `git archive ${RELEASED.commit} | tar -x -C "$0"`, folder]);
+  must([...BUILD, '-t', RELEASED.image, folder]);
+  rmSync(folder, { recursive: true });
+}
+
+export const loadImage = (image: string) => spawn([CLUSTER, 'load', image]);
 
 /** Starts a lab cluster that has the image, and ends it after `use`. */
 export function withLab(versions: Versions, use: (run: Run) => number, apiServerFlags = ''): number {

@@ -1,7 +1,18 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { buildImage, fail, NEWEST, OLDEST, ownCluster, withLab, type Run } from './lab.js';
+import {
+  buildImage,
+  buildReleasedImage,
+  fail,
+  loadImage,
+  NEWEST,
+  OLDEST,
+  ownCluster,
+  RELEASED,
+  withLab,
+  type Run,
+} from './lab.js';
 
 // npm run test:cluster -- [--corpus FOLDER] [FILTER...], and the same for test:disruptions
 const { values, positionals: filters } = parseArgs({
@@ -38,7 +49,9 @@ if (own) {
   process.exit(runSuites(own, filters, { KUBE_LAB: '' }));
 }
 
+const hasUpgrade = !values.disruptions && filesOf('release', filters).some((file) => file.includes('upgrade'));
 buildImage();
+if (hasUpgrade) buildReleasedImage();
 process.exitCode =
-  withLab(NEWEST, (run) => runSuites(run, filters)) ||
+  withLab(NEWEST, (run) => (hasUpgrade && loadImage(RELEASED.image)) || runSuites(run, filters)) ||
   (filters.length === 0 && !values.disruptions ? withLab(OLDEST, (run) => runSuites(run, ON_OLDEST)) : 0);

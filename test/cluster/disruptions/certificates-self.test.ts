@@ -1,7 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parseBundle } from '../../../src/tls/pair.js';
 import { certificateFor } from '../../support/certificates.js';
-import { eventually } from '../../support/process.js';
+import { eventually, output } from '../../support/process.js';
 import * as k from '../support/kubectl.js';
 import { expectNoPodMissed } from '../support/load.js';
 import * as release from '../support/release.js';
@@ -33,15 +34,19 @@ async function expectSettled() {
   await release.expectEnforced(ns);
 }
 
-test('no Pod is missed through a rotation of both certificate and CA', async () => {
-  await release.install({ ...release.FAIL_CLOSED, tls: { lifetimeSeconds: 60 } });
+test('no Pod is missed through a rotation of both certificate and CA, and the dropping of the old CA', async () => {
+  await release.install({ ...release.FAIL_CLOSED, tls: { lifetimeSeconds: 90 } });
   const before = await stored();
   await expectNoPodMissed(ns, 'rotation', async () => {
-    await eventually(async () => expect((await stored()).serial).not.toBe(before.serial));
+    await eventually(async () => expect((await stored()).serial).not.toBe(before.serial), 90);
     await eventually(expectSettled, HEAL_SECONDS);
     // Pooled connections keep their old certificate, so only a new replica shows that the new one is trusted.
     await k.must(`delete pod -n ${HOME} ${(await release.replicas())[0].metadata.name}`);
     await k.readyPods(HOME, release.SELECTOR, 2);
+    await eventually(async () => {
+      const trusted = parseBundle(atob((await k.get(CONFIGURATIONS[0])).webhooks[0].clientConfig.caBundle));
+      expect(trusted.map(({ fingerprint256 }) => fingerprint256)).toEqual([(await stored()).authority]);
+    }, 90);
   });
   expect((await stored()).authority).not.toBe(before.authority);
   await release.uninstall();
@@ -78,6 +83,16 @@ describe('with four replicas', () => {
       expect((await stored()).serial).not.toBe(before.serial);
       await expectSettled();
     }, HEAL_SECONDS);
+  });
+
+  test('a deleted Secret is made again, a new replica turns ready, and Helm still owns it', async () => {
+    await k.must(`delete secret ${RELEASE}-tls -n ${HOME}`);
+    await k.must(`delete pod -n ${HOME} ${(await release.replicas())[0].metadata.name} --wait=false`);
+    await k.readyPods(HOME, release.SELECTOR, 4);
+    await eventually(expectSettled, HEAL_SECONDS);
+    const before = await stored();
+    await output(release.upgrade({ ...release.FAIL_CLOSED, replicas: 4 }));
+    expect(await stored()).toEqual(before);
   });
 
   test('a Secret from a backup is taken up, and the CA in use stays trusted meanwhile', async () => {

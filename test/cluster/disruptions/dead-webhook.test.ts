@@ -34,7 +34,7 @@ describe.each(['Ignore', 'Fail'])('with failurePolicy %s and every replica dead'
   beforeAll(async () => {
     await release.install({ failurePolicy });
     await k.mustApply(ns, pod(slowStarter(), { name: failurePolicy.toLowerCase() }));
-    await killReplicas({ failurePolicy });
+    await killReplicas({ failurePolicy, excludedNamespaces: ['platform-*'] });
   });
 
   test(`other Pods are ${failurePolicy === 'Ignore' ? 'still' : 'not'} created, and the doctor says why`, async () => {
@@ -43,6 +43,10 @@ describe.each(['Ignore', 'Fail'])('with failurePolicy %s and every replica dead'
     expect([code, stderr]).toEqual(
       failurePolicy === 'Ignore' ? [0, ''] : [1, expect.stringContaining('failed calling webhook')],
     );
+  });
+
+  test('Pods in a namespace that matches an excluded pattern are created', async () => {
+    await output(k.dryRun(await k.namespace('platform'), pod(sharedEndpoint())));
   });
 
   test("Pods in kube-system and the webhook's own are created, and a patched Pod takes labels", async () => {
@@ -87,7 +91,7 @@ describe('the doctor, with the replicas alive', () => {
         async () =>
           expect(await doctor(restricted)).toMatchObject({
             code: 0,
-            stdout: expect.stringMatching(`is in mode ${mode}.\n$`),
+            stdout: expect.stringMatching(`is in mode ${mode}.\nprobeguard refuses any image[^\n]*\n$`),
           }),
         10,
       );

@@ -1,12 +1,43 @@
-// Another mutating webhook. Like a service mesh's, it adds a container.
+// Other mutating webhooks, one for each path.
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 
-const container = { name: 'added', image: 'added:1', livenessProbe: { tcpSocket: { port: 9000 } } };
-const patch = btoa(JSON.stringify([{ op: 'add', path: '/spec/containers/0', value: container }]));
+const PROBERS = 'ISTIO_KUBE_APP_PROBERS';
+const ISTIO_PATHS = { livenessProbe: 'livez', readinessProbe: 'readyz', startupProbe: 'startupz' };
+
+const INJECTORS = {
+  /** Like a service mesh's, it adds a container. */
+  '/adding': (containers) =>
+    containers.unshift({ name: 'added', image: 'added:1', livenessProbe: { tcpSocket: { port: 9000 } } }),
+
+  /** Built against an API that has no sleep action, it loses the field on the way through its types. */
+  '/old': (containers) => containers.forEach(({ lifecycle }) => delete lifecycle?.preStop?.sleep),
+
+  /** As Istio does, it points every probe at its agent, and keeps the originals of those that did not yet go there. */
+  '/istio': (containers) => {
+    if (!containers.some(({ name }) => name === 'istio-proxy'))
+      containers.push({ name: 'istio-proxy', image: 'proxy:1', env: [{ name: PROBERS, value: '{}' }] });
+    const [
+      app,
+      {
+        env: [variable],
+      },
+    ] = containers;
+    const probers = JSON.parse(variable.value);
+    for (const [field, name] of Object.entries(ISTIO_PATHS).filter(([key]) => app[key])) {
+      const path = `/app-health/${app.name}/${name}`;
+      if (app[field].httpGet.port !== 15020) probers[path] = { httpGet: app[field].httpGet };
+      app[field].httpGet = { path, port: 15020, scheme: 'HTTP' };
+    }
+    variable.value = JSON.stringify(probers);
+  },
+};
 
 createServer({ cert: process.env.CERT, key: process.env.KEY }, async (request, response) => {
   const { apiVersion, kind, request: review } = await json(request);
+  const { containers } = review.object.spec;
+  INJECTORS[request.url.split('?')[0]](containers);
+  const patch = btoa(JSON.stringify([{ op: 'add', path: '/spec/containers', value: containers }]));
   response.setHeader('content-type', 'application/json');
   response.end(
     JSON.stringify({ apiVersion, kind, response: { uid: review.uid, allowed: true, patchType: 'JSONPatch', patch } }),

@@ -41,13 +41,12 @@ test('before the install it uses the default policy, and says so', async () => {
   expect(code).toBe(1);
   expect(brief).toEqual([
     'Deployment/web shared-endpoint deny',
-    'Deployment/web shared-endpoint patch',
     'Deployment/web missing-startup-probe patch',
     'Deployment/web missing-prestop patch',
     'Pod/lapsed exemption-expiry warn',
     'Pod/soon exemption-expiry warn',
   ]);
-  expect(findings[3]).toMatchObject({
+  expect(findings[2]).toMatchObject({
     message: 'container "app" runs without a 5 s preStop sleep in 2 Pods',
     fix: `once probeguard is installed, kubectl rollout restart deployment/web -n ${ns}`,
   });

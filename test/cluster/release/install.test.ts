@@ -1,24 +1,17 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { transcriptsOf } from '../../support/docs.js';
-import { deployment, pod, sharedEndpoint, slowStarter } from '../../support/objects.js';
-import { eventually, output } from '../../support/process.js';
-import { apply, dryRun, kubectl, namespace } from '../support/kubectl.js';
-import { cleanUp, helm, install, ownedKinds, RELEASE, uninstall, upgrade } from '../support/release.js';
+import { deployment, pod, sharedEndpoint } from '../../support/objects.js';
+import { eventually, output, probeguard } from '../../support/process.js';
+import { dryRun, kubectl, namespace } from '../support/kubectl.js';
+import { cleanUp, helm, installAsReadmeSays, ownedKinds, RELEASE, upgrade } from '../support/release.js';
 
 let ns: string;
 beforeAll(async () => {
   ns = await namespace('install');
+  await installAsReadmeSays();
 });
 afterAll(cleanUp);
-
-test.each([1, 2, 3, 4, 5])('with default values, the first apply after the install is enforced (%i of 5)', async () => {
-  await uninstall();
-  await install({});
-  const { stderr } = await apply(ns, deployment(sharedEndpoint()));
-  expect(stderr).toContain('denied the request: shared-endpoint');
-  expect(JSON.parse(await output(dryRun(ns, pod(slowStarter())))).spec.terminationGracePeriodSeconds).toBe(35);
-});
 
 test('kubectl prints what the README shows', async () => {
   const transcripts = transcriptsOf('kubectl');
@@ -34,6 +27,16 @@ test("the notes' kubectl line shows both webhooks answering", async () => {
   const { stderr } = await kubectl(`${line} -n ${ns}`);
   expect(stderr).toContain('probeguard answered /mutate in mode enforce');
   expect(stderr).toContain('probeguard answered /validate in mode enforce');
+});
+
+test("the notes and the doctor say whose images are refused, and another's is only warned of", async () => {
+  const whose = 'refuses only images that match registry.example/*';
+  expect(await output(helm(`get notes ${RELEASE}`))).toContain(whose);
+  expect(await output(probeguard(['doctor', '-n', ns]))).toContain(whose);
+  expect(await dryRun(ns, deployment(sharedEndpoint({ image: 'vendor.example/db' })))).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('will patch the Pods: liveness failureThreshold 12'),
+  });
 });
 
 test("the chart's own Pod has no finding, and meets the restricted level", async () => {

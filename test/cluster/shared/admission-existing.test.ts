@@ -83,6 +83,17 @@ describe.concurrent('from before the webhook looked', () => {
   });
 });
 
+test.concurrent('a Helm release that a refusal has failed recovers as the docs say', async () => {
+  const ns = await k.namespace('helm-refused');
+  await expect(helmUpgrade(ns, bad)).rejects.toThrow('denied the request');
+  expect(await output(run('helm', ['status', 'web', '-n', ns]))).toContain('STATUS: failed');
+  const annotations = { 'probeguard/exempt': 'shared-endpoint:app' };
+  expect(await helmUpgrade(ns, { ...bad, metadata: { name: 'web', annotations } })).toContain('STATUS: deployed');
+  await eventually(async () =>
+    expect((await k.podsOf(ns, 'app=web'))[0].spec.containers[0].livenessProbe.failureThreshold).toBe(12),
+  );
+});
+
 describe.concurrent('one Pod file, applied twice', () => {
   const ownTimes = make.sharedEndpoint({
     livenessProbe: make.http('/healthz', 8080, { failureThreshold: 3, terminationGracePeriodSeconds: 10 }),
@@ -95,6 +106,11 @@ describe.concurrent('one Pod file, applied twice', () => {
   ])('%s', (_, flag) => {
     test.each([
       ['with no grace period', make.pod(make.slowStarter()), 35],
+      [
+        'with a postponed liveness probe',
+        make.pod(make.slowStarter({ livenessProbe: { ...make.exec('a'), initialDelaySeconds: 9 } })),
+        35,
+      ],
       ['with its own times', withGrace(60), 65],
     ])('succeeds %s, also after its namespace is disabled', async (_, pod, grace) => {
       const ns = await k.namespace('twice', 'patch');

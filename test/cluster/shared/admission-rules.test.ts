@@ -1,9 +1,9 @@
 import { afterAll, describe, expect, test } from 'vitest';
-import { certificateFor } from '../../support/certificates.js';
+import { fixturesOf, podFor } from '../../support/fixtures.js';
 import * as make from '../../support/objects.js';
-import { eventually, output } from '../../support/process.js';
+import { eventually, output, probeguard } from '../../support/process.js';
 import * as k from '../support/kubectl.js';
-import { program, service } from '../support/programs.js';
+import { program } from '../support/programs.js';
 import { allLogs } from '../support/release.js';
 
 const KINDS = ['Pod', 'Deployment', 'StatefulSet', 'DaemonSet'];
@@ -129,44 +129,33 @@ describe.concurrent('at kubectl apply', () => {
     });
   });
 
-  test.each([
-    ['before', 'aaa-injector'],
-    ['after', 'zzz-injector'],
-  ])(
-    'beside an injector called %s ours, both containers are patched and the grace period rises once',
-    async (_, name) => {
-      const [home, ns] = [await k.namespace('injector', 'disabled'), await k.namespace('injected')];
-      const { ca, cert, key } = await certificateFor(`injector.${home}.svc`);
-      const container = { name: 'injector', ...program('injector', { CERT: cert, KEY: key }) };
-      await k.mustApply(home, service('injector', 8443), make.deployment(container, { name: 'injector' }));
-      const webhook = {
-        name: 'injector.probeguard.test',
-        admissionReviewVersions: ['v1'],
-        sideEffects: 'None',
-        clientConfig: { service: { name: 'injector', namespace: home, port: 8443 }, caBundle: btoa(ca) },
-        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns } },
-        rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
-      };
-      const metadata = { name, labels: { 'probeguard-test': 'true' } };
-      await k.must('create -f -', {
-        apiVersion: 'admissionregistration.k8s.io/v1',
-        kind: 'MutatingWebhookConfiguration',
-        metadata,
-        webhooks: [webhook],
-      });
+  test('what has an owner is never refused, nor is the rollback of an aborted Rollout', async () => {
+    const ns = await k.namespace('owned');
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'installer', uid: '1', controller: false }];
+    await output(
+      k.dryRun(ns, { ...make.deployment(make.sharedEndpoint()), metadata: { name: 'web', ownerReferences } }),
+    );
 
-      const created = await eventually(async () => {
-        const result = JSON.parse(await output(k.dryRun(ns, make.pod(make.slowStarter()))));
-        expect(result.spec.containers).toHaveLength(2);
-        return result;
-      });
-      for (const { startupProbe, lifecycle } of created.spec.containers) {
-        expect([startupProbe.failureThreshold, lifecycle]).toEqual([150, make.sleepHook(5)]);
-      }
-      expect(created.spec.terminationGracePeriodSeconds).toBe(35);
-      expect(JSON.parse(created.metadata.annotations['probeguard/patched'])).toHaveLength(5);
-    },
-  );
+    const rollout = (container: object, status: object) => ({ ...make.workload('Rollout', container), status });
+    await k.mustApply(ns, rollout(make.soundContainer(), { phase: 'Healthy' }));
+    expect((await k.apply(ns, rollout(make.sharedEndpoint(), {}))).stderr).toContain('denied the request');
+    await k.mustApply(ns, rollout(make.soundContainer(), { phase: 'Degraded', abort: true }));
+    await k.mustApply(ns, rollout(make.sharedEndpoint(), {}));
+  });
+
+  test('a namespace that matches an excluded pattern is passed over, and the doctor says so', async () => {
+    const ns = await k.namespace('platform', 'enforce');
+    const { code, stdout, stderr } = await k.dryRun(ns, make.pod(make.sharedEndpoint()));
+    expect([code, stderr, JSON.parse(stdout).metadata.annotations]).toEqual([0, '', undefined]);
+    expect((await probeguard(['doctor', '-n', ns])).stdout).toContain(`${ns} is excluded`);
+  });
+
+  test('the API server refuses every spec that invalid-spec reports, and none that it passes', async () => {
+    const [ns, { fails, passes }] = [await k.namespace('invalid', 'disabled'), fixturesOf('invalid-spec')];
+    for (const [name, fields] of Object.entries({ ...fails, ...passes })) {
+      expect((await k.dryRun(ns, podFor(fields))).code, name).toBe(name in fails ? 1 : 0);
+    }
+  });
 });
 
 describe("a tenant's worst", () => {
@@ -178,7 +167,13 @@ describe("a tenant's worst", () => {
   test.each([
     [
       'a huge command',
-      make.pod(make.slowStarter({ command: huge.exec.command, livenessProbe: huge })),
+      make.pod(
+        make.slowStarter({
+          command: huge.exec.command,
+          livenessProbe: { ...huge, failureThreshold: 20 },
+          readinessProbe: huge,
+        }),
+      ),
       'would grow too large',
     ],
     [

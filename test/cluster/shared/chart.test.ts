@@ -76,6 +76,23 @@ test("the ServiceMonitor picks the Service's metrics port", async () => {
   expect(find('Service').spec.ports).toContainEqual({ name: spec.endpoints[0].port, port: 8080, targetPort: 'health' });
 });
 
+test.each([
+  [{}, '--max-old-space-size=160 '],
+  [{ resources: { limits: { memory: '1Gi' } } }, '--max-old-space-size=320 '],
+  [{ resources: { limits: { memory: 2 ** 30 } } }, '--max-old-space-size=320 '],
+  [{ resources: { limits: null } }, '--max-old-space-size=160 '],
+  [{ extraEnv: [{ name: 'NODE_OPTIONS', value: '--own' }] }, '--own'],
+])('with %j, Node gets %s', async (values, options) => {
+  const { env } = (await render(values)).find('Deployment').spec.template.spec.containers[0];
+  expect(env).toEqual([{ name: 'NODE_OPTIONS', value: expect.stringContaining(options) }]);
+});
+
+test("a pattern among the chart's excludedNamespaces joins the policy's", async () => {
+  const { find } = await render({ excludedNamespaces: ['a', 'b-*'], policy: { excludedNamespaces: ['c'] } });
+  expect(parsePolicy(find('ConfigMap').data['policy.yaml']).excludedNamespaces).toEqual(['c', 'b-*']);
+  expect(find('MutatingWebhookConfiguration').webhooks[0].matchConditions[0].expression).toContain('^(c|b-.*)$');
+});
+
 test('a policy means the same in the values as in a file', async () => {
   for (const policy of codeBlocks('yaml').filter((text) => !text.startsWith('- name:'))) {
     const { find } = await render(`policy:\n${policy.replace(/^/gm, '  ')}`);

@@ -1,95 +1,15 @@
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { output, probeguard, run, withFolder } from '../../support/process.js';
 import { connect } from '../support/api.js';
+import { CORPUS, dryRunIn, podOf, withSelector, workloadsIn } from '../support/corpus.js';
 import * as k from '../support/kubectl.js';
-
-const CORPUS = process.env.CLUSTER_CORPUS!;
-const KINDS = [
-  'Pod',
-  'Deployment',
-  'StatefulSet',
-  'DaemonSet',
-  'ReplicaSet',
-  'ReplicationController',
-  'Job',
-  'CronJob',
-];
 
 const namespaces: Record<string, string> = {};
 let post: Awaited<ReturnType<typeof connect>>;
 let workloads: { file: string; object: any }[];
 
-/** Read by kubectl, so that the comparison does not rest on our own reading of YAML. */
-async function workloadsIn(folder: string) {
-  const found = [];
-  for (const file of readdirSync(folder).filter((name) => name.endsWith('.yaml'))) {
-    const input = readFileSync(`${folder}/${file}`);
-    const json = await output(run('kubectl', ['annotate', '--local', '-f', '-', 'unused-', '-o', 'json'], { input }));
-    const objects = JSON.parse(`[${json.replaceAll('\n}\n{', '},{')}]`).flatMap(
-      (object: any) => object.items ?? [object],
-    );
-    found.push(...objects.filter(({ kind }: any) => KINDS.includes(kind)).map((object: any) => ({ file, object })));
-  }
-  return found;
-}
-
-/** What a controller would make of a template. The accounts and classes that it names are not in this cluster. */
-function podOf({ kind, apiVersion, metadata, spec }: any) {
-  const template = kind === 'Pod' ? { metadata, spec } : (spec.jobTemplate?.spec ?? spec).template;
-  const claims = (spec.volumeClaimTemplates ?? []).map((claim: any) => ({ name: claim.metadata.name, emptyDir: {} }));
-  const volumes = (template.spec.volumes ?? []).filter(
-    ({ name }: any) => !claims.some((claim: any) => claim.name === name),
-  );
-  const owner = {
-    apiVersion,
-    kind: { Deployment: 'ReplicaSet', CronJob: 'Job' }[kind as string] ?? kind,
-    name: 'o',
-    uid: 'o',
-    controller: true,
-  };
-  const unknown = { serviceAccountName: undefined, serviceAccount: undefined, priorityClassName: undefined };
-  return {
-    apiVersion: 'v1',
-    kind: 'Pod',
-    metadata: {
-      ...template.metadata,
-      name: 'pod',
-      namespace: undefined,
-      ownerReferences: kind === 'Pod' ? [] : [owner],
-    },
-    // Without a token, whose volume has a random name.
-    spec: {
-      ...template.spec,
-      ...unknown,
-      automountServiceAccountToken: false,
-      volumes: [...volumes, ...claims],
-    },
-  };
-}
-
-/** A Kustomize base leaves this to its overlay, and the API server would reject it before it asks any webhook. */
-function withSelector(object: any) {
-  if (object.kind !== 'Deployment' || object.spec.selector) return object;
-  const labels = { app: 'base' };
-  const template = { ...object.spec.template, metadata: { ...object.spec.template.metadata, labels } };
-  return { ...object, spec: { ...object.spec, selector: { matchLabels: labels }, template } };
-}
-
-function create(mode: string, object: any) {
-  const group = object.apiVersion === 'v1' ? '/api/v1' : `/apis/${object.apiVersion}`;
-  const metadata = {
-    ...object.metadata,
-    namespace: undefined,
-    resourceVersion: undefined,
-    uid: undefined,
-    managedFields: undefined,
-  };
-  return post(`${group}/namespaces/${namespaces[mode]}/${object.kind.toLowerCase()}s?dryRun=All`, {
-    ...object,
-    metadata,
-  });
-}
+const create = (mode: string, object: any) => dryRunIn(post, namespaces[mode], object);
 
 async function check(folder: string): Promise<any[]> {
   return JSON.parse((await probeguard(['check', '--format=json', '.'], { cwd: folder })).stdout).findings;
@@ -107,7 +27,7 @@ test('the corpus has the findings that the definitions give', async () => {
   const count = (rule: string, action?: string) =>
     findings.filter((f) => f.rule === rule && f.action === (action ?? f.action)).length;
   expect([count('shared-endpoint'), count('shared-endpoint', 'warn'), count('missing-startup-probe')]).toEqual([
-    28, 1, 100,
+    28, 1, 88,
   ]);
 });
 
@@ -148,7 +68,13 @@ test('check and the webhook give every workload the same verdict', async () => {
       }
     }
   }
-  const fromCheck = findings.map((f) => [f.file, f.kind, f.name, f.rule, f.container, f.action].join(' '));
+  // A refused workload is promised no patches.
+  const refused = new Set(
+    findings.filter(({ action }) => action === 'deny').map((f) => [f.file, f.kind, f.name].join()),
+  );
+  const fromCheck = findings
+    .filter((f) => f.action !== 'patch' || !refused.has([f.file, f.kind, f.name].join()))
+    .map((f) => [f.file, f.kind, f.name, f.rule, f.container, f.action].join(' '));
   expect(fromCheck.length).toBeGreaterThan(200);
   expect(fromWebhook.sort()).toEqual(fromCheck.sort());
 });

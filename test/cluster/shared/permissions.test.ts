@@ -38,6 +38,21 @@ test('beyond what every account may do, it has three rules', async () => {
   ]);
 });
 
+test('it can make its own Secret again, but no other, and none that Kubernetes would fill with a token', async () => {
+  // The Secret exists, so the policy on its type is tried with the rights of an administrator beside the account's.
+  const apply = (name: string, type: string, flags: string) =>
+    kubectl(`apply --server-side --dry-run=server -n ${HOME} -f - ${flags}`, {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      type,
+      metadata: { name, annotations: { 'kubernetes.io/service-account.name': 'default' } },
+    });
+  expect((await kubectl(`auth can-i create secret/${RELEASE}-tls -n ${HOME} ${AS_US}`)).stdout).toBe('yes\n');
+  expect((await apply('other', 'Opaque', AS_US)).stderr).toContain('forbidden');
+  const token = await apply('other', 'kubernetes.io/service-account-token', `${AS_US} --as-group=system:masters`);
+  expect(token.stderr).toContain('probeguard may create only an Opaque Secret');
+});
+
 describe.each(CONFIGURATIONS)('in %s', (configuration) => {
   const patch = (operation: object) =>
     run('kubectl', [

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { pod, sharedEndpoint, slowStarter } from '../../support/objects.js';
 import { output, run } from '../../support/process.js';
@@ -31,6 +32,14 @@ export function createHome() {
 export async function install(values: object = FAIL_CLOSED) {
   await createHome();
   await output(upgrade(values));
+}
+
+/** With the README's own `--set` flags, under the tests' name and with their image. */
+export async function installAsReadmeSays() {
+  const command = /^helm install (?:.*\\\n)*.*/m.exec(readFileSync('README.md', 'utf8'))![0];
+  const flags = Array.from(command.matchAll(/--set '(.*?)'/g), ([, value]) => `--set=${value}`);
+  await createHome();
+  await output(upgrade({}, `--wait --timeout=120s ${flags.join(' ')}`));
 }
 
 export async function uninstall() {

@@ -6,7 +6,9 @@ import { FAIL_CLOSED, install, uninstall } from './release.js';
 const VALUES = {
   ...FAIL_CLOSED,
   policy: {
+    excludedNamespaces: ['platform-*'],
     overrides: [
+      { namespaces: ['copying-*'], rules: { 'missing-startup-probe': { method: 'copy' } } },
       { namespaces: ['lenient-*'], rules: { 'shared-endpoint': { action: 'patch' } } },
       { namespaces: ['strict-*'], rules: { 'missing-startup-probe': { action: 'deny' } } },
     ],

@@ -1,0 +1,101 @@
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { certificateFor } from '../../support/certificates.js';
+import * as make from '../../support/objects.js';
+import { eventually, output, probeguard } from '../../support/process.js';
+import * as k from '../support/kubectl.js';
+import { program, service } from '../support/programs.js';
+
+let home: string;
+let caBundle: string;
+
+beforeAll(async () => {
+  home = await k.namespace('injector', 'disabled');
+  const { ca, cert, key } = await certificateFor(`injector.${home}.svc`);
+  caBundle = btoa(ca);
+  const container = { name: 'injector', ...program('injector', { CERT: cert, KEY: key }) };
+  await k.mustApply(home, service('injector', 8443), make.deployment(container, { name: 'injector' }));
+});
+afterAll(k.deleteNamespaces);
+
+/** A namespace with that injector. The API server calls webhooks in the order of their configurations' names. */
+async function beside(
+  path: string,
+  order: 'before' | 'after',
+  { prefix = 'injected', reinvocationPolicy = 'Never' } = {},
+) {
+  const ns = await k.namespace(prefix);
+  const webhook = {
+    name: 'injector.probeguard.test',
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+    reinvocationPolicy,
+    clientConfig: { service: { name: 'injector', namespace: home, port: 8443, path }, caBundle },
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns } },
+    rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
+  };
+  await k.must('create -f -', {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'MutatingWebhookConfiguration',
+    metadata: { name: `${order === 'before' ? 'aaa' : 'zzz'}-${ns}`, labels: { 'probeguard-test': 'true' } },
+    webhooks: [webhook],
+  });
+  return ns;
+}
+
+const created = async (ns: string) => JSON.parse(await output(k.dryRun(ns, make.pod(make.slowStarter()))));
+const withSecondContainer = (ns: string) =>
+  eventually(async () => {
+    const pod = await created(ns);
+    expect(pod.spec.containers).toHaveLength(2);
+    return pod;
+  });
+
+test.concurrent.each(['before', 'after'] as const)(
+  'beside an injector called %s ours, both containers are patched and the grace period rises once',
+  async (order) => {
+    const { spec, metadata } = await withSecondContainer(await beside('/adding', order));
+    for (const { startupProbe, lifecycle } of spec.containers) {
+      expect([startupProbe.failureThreshold, lifecycle]).toEqual([150, make.sleepHook(5)]);
+    }
+    expect(spec.terminationGracePeriodSeconds).toBe(35);
+    expect(JSON.parse(metadata.annotations['probeguard/patched'])).toHaveLength(5);
+  },
+);
+
+test.concurrent.each([
+  ['after', 'Never'],
+  ['after', 'IfNeeded'],
+  ['before', 'IfNeeded'],
+] as const)(
+  'a webhook %s ours (%s) that empties the hook leaves a valid Pod, and the doctor names it',
+  async (order, reinvocationPolicy) => {
+    const ns = await beside('/old', order, { reinvocationPolicy });
+    await eventually(async () =>
+      expect((await k.dryRun(ns, make.pod(make.soundContainer()))).stderr).toContain('must specify a handler type'),
+    );
+    const { spec, metadata } = await created(ns);
+    expect([spec.containers[0].lifecycle, spec.terminationGracePeriodSeconds]).toEqual([undefined, 30]);
+    expect(JSON.parse(metadata.annotations['probeguard/patched'])).toMatchObject([{ field: 'startupProbe' }]);
+    expect((await probeguard(['doctor', '-n', ns])).stdout).toMatch(
+      new RegExp(`another webhook is older than the sleep action.*-${ns}`),
+    );
+  },
+);
+
+test.concurrent.each([
+  ['before', 'injected', false],
+  ['before', 'copying', false],
+  ['after', 'injected', true],
+] as const)(
+  'Istio, reinvoked %s ours in a namespace %s-*, can serve every probe that is left',
+  async (order, prefix, isCopied) => {
+    const [app, proxy] = (
+      await withSecondContainer(await beside('/istio', order, { prefix, reinvocationPolicy: 'IfNeeded' }))
+    ).spec.containers;
+    const paths = [app.livenessProbe, app.readinessProbe, app.startupProbe].flatMap(
+      (probe) => probe?.httpGet.path ?? [],
+    );
+    expect(Object.keys(JSON.parse(proxy.env[0].value))).toEqual(paths);
+    expect([paths.length, app.livenessProbe.initialDelaySeconds]).toEqual(isCopied ? [3, undefined] : [2, 300]);
+  },
+);

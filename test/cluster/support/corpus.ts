@@ -1,0 +1,86 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { output, run } from '../../support/process.js';
+import type { connect } from './api.js';
+
+export const CORPUS = process.env.CLUSTER_CORPUS!;
+const KINDS = [
+  'Pod',
+  'Deployment',
+  'StatefulSet',
+  'DaemonSet',
+  'ReplicaSet',
+  'ReplicationController',
+  'Job',
+  'CronJob',
+];
+
+/** Read by kubectl, so that the comparison does not rest on our own reading of YAML. */
+export async function workloadsIn(folder: string) {
+  const found = [];
+  for (const file of readdirSync(folder).filter((name) => name.endsWith('.yaml'))) {
+    const input = readFileSync(`${folder}/${file}`);
+    const json = await output(run('kubectl', ['annotate', '--local', '-f', '-', 'unused-', '-o', 'json'], { input }));
+    const objects = JSON.parse(`[${json.replaceAll('\n}\n{', '},{')}]`).flatMap(
+      (object: any) => object.items ?? [object],
+    );
+    found.push(...objects.filter(({ kind }: any) => KINDS.includes(kind)).map((object: any) => ({ file, object })));
+  }
+  return found;
+}
+
+/** What a controller would make of a template. The accounts and classes that it names are not in this cluster. */
+export function podOf({ kind, apiVersion, metadata, spec }: any) {
+  const template = kind === 'Pod' ? { metadata, spec } : (spec.jobTemplate?.spec ?? spec).template;
+  const claims = (spec.volumeClaimTemplates ?? []).map((claim: any) => ({ name: claim.metadata.name, emptyDir: {} }));
+  const volumes = (template.spec.volumes ?? []).filter(
+    ({ name }: any) => !claims.some((claim: any) => claim.name === name),
+  );
+  const owner = {
+    apiVersion,
+    kind: { Deployment: 'ReplicaSet', CronJob: 'Job' }[kind as string] ?? kind,
+    name: 'o',
+    uid: 'o',
+    controller: true,
+  };
+  const unknown = { serviceAccountName: undefined, serviceAccount: undefined, priorityClassName: undefined };
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: {
+      ...template.metadata,
+      name: 'pod',
+      namespace: undefined,
+      ownerReferences: kind === 'Pod' ? [] : [owner],
+    },
+    // Without a token, whose volume has a random name.
+    spec: {
+      ...template.spec,
+      ...unknown,
+      automountServiceAccountToken: false,
+      volumes: [...volumes, ...claims],
+    },
+  };
+}
+
+/** A Kustomize base leaves this to its overlay, and the API server would reject it before it asks any webhook. */
+export function withSelector(object: any) {
+  if (object.kind !== 'Deployment' || object.spec.selector) return object;
+  const labels = { app: 'base' };
+  const template = { ...object.spec.template, metadata: { ...object.spec.template.metadata, labels } };
+  return { ...object, spec: { ...object.spec, selector: { matchLabels: labels }, template } };
+}
+
+export function dryRunIn(post: Awaited<ReturnType<typeof connect>>, namespace: string, object: any) {
+  const group = object.apiVersion === 'v1' ? '/api/v1' : `/apis/${object.apiVersion}`;
+  const metadata = {
+    ...object.metadata,
+    namespace: undefined,
+    resourceVersion: undefined,
+    uid: undefined,
+    managedFields: undefined,
+  };
+  return post(`${group}/namespaces/${namespace}/${object.kind.toLowerCase()}s?dryRun=All`, {
+    ...object,
+    metadata,
+  });
+}
