@@ -117,7 +117,7 @@ export class KubeApi {
     return {
       status: response.status,
       text: await response.text(),
-      warnings: (response.headers.raw().warning ?? []).map(warningText),
+      warnings: warningsIn(response.headers.get('warning') ?? ''),
       retryAfterMs: (/^\d*$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now()) || 0,
     };
   }
@@ -145,7 +145,7 @@ function isWorthRetrying({ method }: ApiCall, { status, retryAfterMs }: Reply): 
   return (status === 429 || (status >= 500 && isRepeatable)) && retryAfterMs <= MAX_RETRY_AFTER_MS;
 }
 
-/** `299 - "the text"` */
-function warningText(header: string): string {
-  return header.replace(/^\d+ \S+ "(.*)"$/, '$1').replace(/\\(.)/g, '$1');
+/** `299 - "the text", 299 - "another"` */
+function warningsIn(header: string): string[] {
+  return Array.from(header.matchAll(/"((?:[^"\\]|\\.)*)"/g), ([, text = '']) => text.replace(/\\(.)/g, '$1'));
 }
