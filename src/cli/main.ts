@@ -4,6 +4,9 @@ import { printable } from '../base/text.js';
 import { createProgram } from './program.js';
 import { isUsageError } from './usage-error.js';
 
+// The bundled libraries use `url.parse` and `punycode`. A user can do nothing about that, and the log must stay JSON.
+process.noDeprecation = true;
+
 // A reader such as `head` may leave early. That is no fault, and the exit code should still be the verdict.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {

@@ -70,7 +70,7 @@ test('it filters by namespace, rule and action, and searches', () =>
     await page.selectOption('#rule', 'shared-endpoint');
     expect([await shown(page), await page.getByRole('status').innerText()]).toEqual([[], '0 of 4 match']);
     for (const id of ['#namespace', '#action', '#rule']) await page.selectOption(id, '');
-    await page.getByLabel('Search').fill('HEALTHZ shop');
+    await page.getByRole('searchbox', { name: 'Search' }).fill('HEALTHZ shop');
     expect(await shown(page)).toEqual(['Rollout shop/shared']);
   }));
 
