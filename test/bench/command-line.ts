@@ -1,64 +1,83 @@
-import assert from 'node:assert/strict';
-import { stringify } from 'yaml';
-import { connect } from '../cluster/support/api.js';
-import { namespace } from '../cluster/support/kubectl.js';
-import { deployment } from '../support/objects.js';
-import { EXECUTABLE, output, run, withFolder } from '../support/process.js';
-import { interleave, median, report } from './results.js';
-import { usualPod } from './usual-pod.js';
+import { EXECUTABLE, withFolder } from '../support/process.js';
+import { documents, LARGEST, SHAPES, USUAL } from './inputs.js';
+import { RELEASE, releasedExecutable } from './released.js';
+import { interleave, report } from './results.js';
+import { ms, timed } from './timed.js';
 
-const AUDITED_PODS = 5000;
-const PRINT_PEAK = '--import=data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS))';
+const command =
+  (args: string[], workloads: number, executable = EXECUTABLE) =>
+  () =>
+    timed([executable, ...args], args[0] === 'fix' ? `make ${2 * workloads} repairs` : `${workloads} workload`, {
+      withPeak: false,
+    });
 
-async function timed(args: string[], expected: string) {
-  const start = performance.now();
-  // Loading extra CAs can take longer than Node's whole start, which would flatter every ratio.
-  const result = run(process.execPath, args, { env: { NODE_EXTRA_CA_CERTS: '' } });
-  assert.ok((await output(result)).includes(expected));
-  return { ms: performance.now() - start, stderr: (await result).stderr };
-}
-
-const ms = (samples: { ms: number }[]) => median(samples.map((sample) => sample.ms));
-
+/** Needs no cluster. */
 export async function benchCommandLine() {
-  const check = (file: string, workloads: number) => () => timed([EXECUTABLE, 'check', file], `${workloads} workload`);
-  const start = await interleave(
-    { node: () => timed(['-e', '0'], ''), check: check('examples/slow-starter.yaml', 1) },
-    31,
-  );
-  report(`ms for check on one file, against node -e 0 (Node ${process.version})`, ms(start.check), ms(start.node), {
-    atMost: 3,
-  });
-
-  const document = `---\n${stringify(deployment(usualPod().spec.containers))}`;
-  await withFolder({ small: document.repeat(200), large: document.repeat(2000) }, async (folder) => {
-    const sizes = await interleave({ small: check(`${folder}/small`, 200), large: check(`${folder}/large`, 2000) });
-    report('ms for check on 2,000 workloads, against 200', ms(sizes.large), ms(sizes.small), { atMost: 12 });
-  });
-
-  await createUnpatchedPods();
-  const { audits } = await interleave({
-    audits: () => timed([PRINT_PEAK, EXECUTABLE, 'audit', '-A'], `${2 * AUDITED_PODS} patch`),
-  });
-  const peakMiB = median(audits.map(({ stderr }) => Number(stderr.trim().split('\n').at(-1)) / 1024));
-  report('seconds for audit of 5,000 Pods, against the limit', ms(audits) / 1000, 10, { atMost: 1 });
-  report('its peak memory in MiB, against the limit', peakMiB, 300, { atMost: 1 });
+  await benchStart();
+  await benchUsualWorkloads();
+  await benchShapes();
+  await benchMemory();
 }
 
-/** With no controller, so that each has its own entry in the report, and with no scheduler, so that none runs. */
-async function createUnpatchedPods() {
-  const [post, ns, { spec }] = [await connect(), await namespace('audited', 'warn'), usualPod()];
-  let created = 0;
-  const client = async () => {
-    while (created < AUDITED_PODS) {
-      const pod = {
-        apiVersion: 'v1',
-        kind: 'Pod',
-        metadata: { name: `web-${created++}` },
-        spec: { ...spec, schedulerName: 'none' },
+export async function benchStart() {
+  const node = () => timed(['-e', '0'], '', { withPeak: false });
+  const start = await interleave({ node, check: command(['check', 'examples/slow-starter.yaml'], 1) }, 31);
+  const measure = `ms for check on one file, against node -e 0 (Node ${process.version})`;
+  report(measure, ms(start.check), ms(start.node), { atMost: 3 });
+}
+
+export function benchUsualWorkloads() {
+  const exemptions = Array.from({ length: 1000 }, (_, n) => ({
+    ...[{ namespaces: [`team-${n}-*`] }, { images: [`registry.example/${n}/*`] }, { labels: { app: `a${n}` } }][n % 3],
+    reason: 'a benchmark',
+  }));
+  const files = { small: documents(USUAL, 200), large: documents(USUAL, 2000), policy: JSON.stringify({ exemptions }) };
+  return withFolder(files, async (folder) => {
+    const large = `${folder}/large`;
+    const times = await interleave({
+      released: command(['check', large], 2000, releasedExecutable()),
+      small: command(['check', `${folder}/small`], 200),
+      check: command(['check', large], 2000),
+      fix: command(['fix', large], 2000),
+      exempt: command(['check', large, `--policy=${folder}/policy`], 2000),
+    });
+    report(`ms for check on 2,000 workloads, against ${RELEASE}`, ms(times.check), ms(times.released), { atMost: 0.5 });
+    report('ms for check on 2,000 workloads, against 200', ms(times.check), ms(times.small), { atMost: 12 });
+    report('ms for fix on them, against check', ms(times.fix), ms(times.check), { atMost: 2 });
+    report('ms for check with 1,000 exemptions, against none', ms(times.exempt), ms(times.check), { atMost: 2 });
+  });
+}
+
+export async function benchShapes() {
+  for (const [shape, filesOf] of Object.entries(SHAPES)) {
+    await withFolder(filesOf(400), (few) =>
+      withFolder(filesOf(4000), async (many) => {
+        const times = await interleave({
+          checkFew: command(['check', few], 400),
+          check: command(['check', many], 4000),
+          fixFew: command(['fix', few], 400),
+          fix: command(['fix', many], 4000),
+        });
+        report(`${shape}: ms for check on 4,000, against 400`, ms(times.check), ms(times.checkFew), { atMost: 12 });
+        report(`${shape}: ms for fix on 4,000, against 400`, ms(times.fix), ms(times.fixFew), { atMost: 12 });
+        report(`${shape}: ms for fix on 4,000, against check`, ms(times.fix), ms(times.check), { atMost: 2 });
+      }),
+    );
+  }
+}
+
+export async function benchMemory() {
+  for (const [name, [text, expected]] of Object.entries(LARGEST)) {
+    await withFolder({ input: text() }, async (folder) => {
+      const peakOf = async (args: string[], printed: string) =>
+        (await timed([EXECUTABLE, ...args, `${folder}/input`], printed)).peakMiB;
+      const peaks = {
+        check: await peakOf(['check'], expected),
+        'check -o sarif': await peakOf(['check', '-o', 'sarif'], expected),
+        fix: await peakOf(['fix'], 'would make'),
       };
-      assert.equal((await post(`/api/v1/namespaces/${ns}/pods`, pod)).status, 201);
-    }
-  };
-  await Promise.all(Array.from({ length: 4 }, client));
+      const [worst, peak] = Object.entries(peaks).sort((a, b) => b[1] - a[1])[0];
+      report(`${name}: peak MiB (in ${worst}), against the limit`, peak, 512, { atMost: 1 });
+    });
+  }
 }

@@ -1,18 +1,19 @@
 import { cpus } from 'node:os';
 import { install } from '../cluster/support/release.js';
 import { benchApiServer } from './api-server.js';
+import { benchAudit } from './audit.js';
 import { benchCommandLine } from './command-line.js';
 import { ROUNDS } from './results.js';
 import { benchMemoryGrowth, benchServer } from './server.js';
 
 // The last leaves 5,000 Pods in the cluster.
-const PARTS = { server: benchServer, memory: benchMemoryGrowth, api: benchApiServer, cli: benchCommandLine };
+const PARTS = { server: benchServer, memory: benchMemoryGrowth, api: benchApiServer, cli: benchCommandLine, audit: benchAudit };
 
 const wanted = process.argv.slice(2);
 const unknown = wanted.find((name) => !(name in PARTS));
 if (unknown) throw new Error(`there is no part ${unknown}; choose from ${Object.keys(PARTS).join(', ')}`);
 
-await install();
+if (wanted.join() !== 'cli') await install();
 console.log(`${cpus().length} cores of ${cpus()[0].model}; medians of ${ROUNDS} rounds\n`);
 for (const [name, bench] of Object.entries(PARTS)) {
   if (wanted.length === 0 || wanted.includes(name)) await bench();

@@ -2,11 +2,18 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { buildImage, must, NEWEST, withLab } from '../lab/lab.js';
 
-// npm run bench -- [PART...], where a part is server, memory, api or cli
+// npm run bench -- [PART...], where a part is server, memory, api, cli or audit
 
 const PEPR = `${process.env.XDG_CACHE_HOME ?? `${homedir()}/.cache`}/probeguard-lab/pepr`;
 const IN_PROCESS_MUTATION =
   '--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true';
+
+const command = ['npx', 'tsx', 'test/bench/main.ts', ...process.argv.slice(2)];
+// That part needs no cluster.
+if (process.argv.slice(2).join() === 'cli') {
+  must(command);
+  process.exit();
+}
 
 buildImage();
 must(['sh', '-c', 'command -v wrk >/dev/null || (apt-get update -qq && apt-get install -y -qq wrk)']);
@@ -16,5 +23,4 @@ if (!existsSync(`${PEPR}/node_modules/pepr`)) {
   must(['npm', 'install', '--ignore-scripts', `--prefix=${PEPR}`, 'pepr@1.1.4']);
 }
 
-const command = ['npx', 'tsx', 'test/bench/main.ts', ...process.argv.slice(2)];
 process.exitCode = withLab(NEWEST, (run) => run(command, { BENCH_PEPR: PEPR }), IN_PROCESS_MUTATION);

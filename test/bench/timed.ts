@@ -1,0 +1,23 @@
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { median } from './results.js';
+
+// Not maxRSS, which a process inherits from the one that started it.
+const PRINT_PEAK =
+  '--import=data:text/javascript,import{readFileSync as read}from"node:fs";' +
+  'process.on("exit",()=>console.error(read("/proc/self/status","utf8").match(/VmHWM:.*/)[0]))';
+
+/** Runs Node, which has to print `expected` on either stream. */
+export async function timed(args: string[], expected: string, { withPeak = true } = {}) {
+  const start = performance.now();
+  const { stdout, stderr } = spawnSync(process.execPath, [...(withPeak ? [PRINT_PEAK] : []), ...args], {
+    // Loading extra CAs can take longer than Node's whole start, which would flatter every ratio.
+    env: { ...process.env, NODE_EXTRA_CA_CERTS: '' },
+    maxBuffer: 2 ** 30,
+  });
+  const ms = performance.now() - start;
+  assert.ok(stdout.includes(expected) || stderr.includes(expected), `no "${expected}" in: ${stderr.subarray(-500)}`);
+  return { ms, peakMiB: Number(/VmHWM:\s*(\d+)/.exec(stderr.subarray(-100).toString())?.[1]) / 1024 };
+}
+
+export const ms = (samples: { ms: number }[]) => median(samples.map((sample) => sample.ms));
