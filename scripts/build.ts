@@ -1,5 +1,14 @@
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { build } from 'esbuild';
+import { build, transformSync, type Plugin } from 'esbuild';
+
+/** js-yaml makes its state by spreading, which V8 gives a new shape each time. Without that it parses a third faster. */
+const withoutSpread: Plugin = {
+  name: 'js-yaml without spread',
+  setup: (builder) =>
+    builder.onLoad({ filter: /js-yaml\.mjs$/ }, ({ path }) => ({
+      contents: transformSync(readFileSync(path, 'utf8'), { supported: { 'object-rest-spread': false } }).code,
+    })),
+};
 
 rmSync('dist', { recursive: true, force: true });
 const { metafile } = await build({
@@ -12,6 +21,7 @@ const { metafile } = await build({
   target: 'node20.19',
   supported: { 'dynamic-import': false },
   loader: { '.css': 'text', '.browser.js': 'text' },
+  plugins: [withoutSpread],
   metafile: true,
   logLevel: 'warning',
 });

@@ -2,6 +2,7 @@ import { dayOf } from '../base/dates.js';
 import { quote } from '../base/text.js';
 import { Exclusions } from '../manifests/exclusions.js';
 import { InputError } from '../manifests/input-error.js';
+import { MIB } from '../manifests/limits.js';
 import { asApplied, asWritten, type Input } from '../manifests/render.js';
 import { STDIN, type Source } from '../manifests/sources.js';
 import { walk, withFolderOfIndex, type Entry } from '../manifests/walk.js';
@@ -83,6 +84,8 @@ export async function forEachInput(inputs: Iterable<Input>, use: Use): Promise<O
     try {
       const source = await input();
       if (!source) continue;
+      // V8 would let the garbage of a large file grow to several times what is in use.
+      if (source.text.length > MIB / 4) (await import('node:v8')).setFlagsFromString('--heap-growing-percent=20');
       const { workloads, objects, errors: faults = [] } = await use(source);
       faults.forEach(fail);
       // That is what a failed `helm template` leaves in a pipe, and other paths must not hide it.

@@ -69,7 +69,10 @@ export class Checker implements Checked {
   }
 
   private keep(result: WorkloadResult): void {
-    this.findingCount += Math.max(1, result.findings.length + result.notices.length);
+    const { namespace, name, origin = '', findings, notices } = result;
+    // A report repeats the names for each finding, so one with overlong names counts as several.
+    const weight = 1 + Math.floor((namespace.length + name.length + origin.length) / 150);
+    this.findingCount += weight * Math.max(1, findings.length + notices.length);
     if (this.findingCount <= MAX_FINDINGS) this.results.push(result);
     else this.faults.add([new InputError(`over the limit of ${MAX_FINDINGS} findings; split it`, this.source.file)]);
   }

@@ -1,11 +1,10 @@
 import { EVENT_ID } from 'js-yaml';
 import { InputError } from './input-error.js';
-import { MAX_ENTRIES } from './limits.js';
 import type { Source } from './sources.js';
 import { eventsOf } from './yaml/events.js';
 import { Fault } from './yaml/fault.js';
 import { countUpTo, lineStartsOf } from './yaml/lines.js';
-import { hasTooManyEntries, partsOf, type Part } from './yaml/parts.js';
+import { limitPassedBy, partsOf, type Part } from './yaml/parts.js';
 import { TreeReader, type AliasTally, type Node } from './yaml/tree.js';
 
 export interface YamlDocument {
@@ -44,7 +43,8 @@ export function readDocument(part: Part, file: string, aliased: AliasTally): Yam
 }
 
 function parse({ text, list }: Part, aliased: AliasTally): Pick<YamlDocument, 'root' | 'isEntangled'> {
-  if (hasTooManyEntries(text)) throw new Fault(`one object has more than the limit of ${MAX_ENTRIES} entries`, 0);
+  const limit = limitPassedBy(text);
+  if (limit) throw new Fault(`one object has more than the limit of ${limit}`, 0);
   const events = eventsOf(text);
   if (events.length === 0) return { root: undefined, isEntangled: false };
   const reader = new TreeReader(text, events, aliased);

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../policy/index.js';
 import { Checker, checkManifests, contextOf, type Checked } from './check.js';
 import type { YamlDocument } from './documents.js';
@@ -7,7 +6,7 @@ import { applySplices, splicesIn, TooMuchAdded, type Splice } from './edit/splic
 import { InputError } from './input-error.js';
 import { MAX_ADDED_MIB, MIB } from './limits.js';
 import type { Source } from './sources.js';
-import { withValues } from './with-values.js';
+import { isSame, withValues } from './values.js';
 import { readPart, type Reading } from './workloads.js';
 import { countLineFeeds } from './yaml/lines.js';
 import { partsOf } from './yaml/parts.js';
@@ -89,7 +88,7 @@ class Fixer {
     const expected = withValues(document.value, settings);
     const splices = splicesIn(document, settings, expected, MAX_ADDED_MIB * MIB - this.added.characters);
     const after = readPart({ ...part, text: applySplices(part.text, splices) }, this.source.file, { characters: 0 });
-    if (after.errors.length > 0 || !isDeepStrictEqual(after.manifests[0]?.document.value, expected)) {
+    if (after.errors.length > 0 || !isSame(after.manifests[0]?.document.value, expected)) {
       const cause = after.errors[0] ? ` (${after.errors[0].message})` : '';
       throw new InputError(`cannot write the patches into this layout of YAML${cause}`, this.source.file);
     }

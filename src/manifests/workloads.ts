@@ -4,10 +4,10 @@ import { PROBE_FIELDS, readWorkload, WORKLOAD_KINDS, type Workload } from '../po
 import { readDocument, UNRENDERED, type YamlDocument } from './documents.js';
 import { Faults, InputError } from './input-error.js';
 import type { Source } from './sources.js';
-import { withValues } from './with-values.js';
+import { withValues } from './values.js';
 import { lineOf } from './yaml/locate.js';
 import { outlineOf } from './yaml/outline.js';
-import { hasTooManyEntries, partsOf, type Part } from './yaml/parts.js';
+import { limitPassedBy, partsOf, type Part } from './yaml/parts.js';
 import type { AliasTally } from './yaml/tree.js';
 
 /** A Kubernetes object, with its place in a file. */
@@ -89,8 +89,8 @@ export function lineIn({ document, path }: Located, at: Path): number {
 }
 
 /** Such as a generated CustomResourceDefinition. It need not be parsed, and so is not held to the limit. */
-function isLargeAndOfNoUse({ text, list }: Part): boolean {
-  const kind = hasTooManyEntries(text) && !list?.isBlock ? outlineOf(text).kind : undefined;
+function isLargeAndOfNoUse({ text }: Part): boolean {
+  const kind = limitPassedBy(text) ? outlineOf(text).kind : undefined;
   return kind !== undefined && !KINDS_IN_SCOPE.includes(kind) && !kind.endsWith('List');
 }
 

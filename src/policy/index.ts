@@ -21,6 +21,7 @@ export { MIRROR_ANNOTATION, readWorkload, type Controller, type Workload } from 
 
 export { RULES } from './rules/index.js';
 export { MAX_SECONDS } from './rules/rule.js';
+export { isInit } from './rules/shell-pid1.js';
 
 export { ceilingOf, compareActions, isMode, milder, MODE_LABEL, MODES, type Mode } from './settings/actions.js';
 export { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL, requiredAnnotations } from './settings/annotations.js';

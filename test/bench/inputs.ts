@@ -52,6 +52,9 @@ export const LARGEST: Record<string, [text: () => string, expected: string]> = {
       `    livenessProbe: {httpGet: {port: 1, httpHeaders: [${'{name: a, value: *a},'.repeat(160)}]}}\n`,
     'missing-prestop',
   ],
-  'the most lines': [() => `${POD}spec:\n  containers: [${PROBED}]\nstatus: |\n  a${filled('\n')}`, 'missing-prestop'],
-  'the most lines, then a fault': [() => `a: 1${filled('\n')}]`, 'broken YAML'],
+  'the most lines': [
+    () => `---\n${POD}spec:\n  containers: [${PROBED}]\nstatus: |\n  a${'\n'.repeat(999_000)}`.repeat(16),
+    'missing-prestop',
+  ],
+  'the most lines, each time with a fault': [() => `---\na: 1${'\n'.repeat(999_000)}]\n`.repeat(16), 'broken YAML'],
 };

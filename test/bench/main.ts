@@ -7,7 +7,13 @@ import { ROUNDS } from './results.js';
 import { benchMemoryGrowth, benchServer } from './server.js';
 
 // The last leaves 5,000 Pods in the cluster.
-const PARTS = { server: benchServer, memory: benchMemoryGrowth, api: benchApiServer, cli: benchCommandLine, audit: benchAudit };
+const PARTS = {
+  server: benchServer,
+  memory: benchMemoryGrowth,
+  api: benchApiServer,
+  cli: benchCommandLine,
+  audit: benchAudit,
+};
 
 const wanted = process.argv.slice(2);
 const unknown = wanted.find((name) => !(name in PARTS));

@@ -1,3 +1,5 @@
+import { MAX_ENTRIES } from '../limits.js';
+
 /** What a large document shows without being parsed, which would take some thirty times its size in memory. */
 export interface Outline {
   kind: string | undefined;
@@ -31,7 +33,9 @@ function outlineOfYaml(text: string): Outline {
 
 /** An item may then need an anchor in another. */
 function hasAliases(text: string): boolean {
-  const anchors = new Set(Array.from(text.matchAll(/[\s[{,]&([^\s,[\]{}]+)/g), ([, name]) => name));
+  const anchors = new Set<string | undefined>();
+  for (const [, name] of text.matchAll(/[\s[{,]&([^\s,[\]{}]+)/g))
+    if (anchors.add(name).size > MAX_ENTRIES) return true;
   for (const [, name] of anchors.size > 0 ? text.matchAll(/[\s[{,]\*([^\s,[\]{}]+)/g) : []) {
     if (anchors.has(name)) return true;
   }

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from '../../base/json.js';
 import { withLineFeeds } from '../../base/text.js';
-import { MAX_ENTRIES } from '../limits.js';
+import { MAX_ENTRIES, MAX_LINES_AND_ESCAPES } from '../limits.js';
 import { eventsOf } from './events.js';
 import { Fault } from './fault.js';
 import { countLineFeeds } from './lines.js';
@@ -39,11 +39,16 @@ export function* partsOf(fileText: string): Generator<Part> {
   }
 }
 
-/** By the marks that can start an entry, which is never too few. */
-export function hasTooManyEntries(text: string): boolean {
-  if (text.length <= MAX_ENTRIES) return false;
-  const marks = /[,[{]|[-?:]\s|["'\]}]:/g;
-  for (let count = 0; marks.test(text); count++) if (count === MAX_ENTRIES) return true;
+/** The limit that keeps a part from being parsed, if any. Entries are counted by their marks, so never too few. */
+export function limitPassedBy(text: string): string | undefined {
+  if (hasMore(text, /[,[{]|[-?:]\s|["'\]}]:/g, MAX_ENTRIES)) return `${MAX_ENTRIES} entries`;
+  const isTooLong = hasMore(text, /\n|\\.|''/g, MAX_LINES_AND_ESCAPES);
+  return isTooLong ? `${MAX_LINES_AND_ESCAPES} lines and escapes` : undefined;
+}
+
+function hasMore(text: string, marks: RegExp, most: number): boolean {
+  if (text.length <= most) return false;
+  for (let count = 0; marks.test(text); count++) if (count === most) return true;
   return false;
 }
 

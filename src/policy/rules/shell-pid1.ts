@@ -41,6 +41,10 @@ export const shellPid1Rule: Rule = {
   },
 };
 
+export function isInit(program: string): boolean {
+  return INIT.test(programName(program));
+}
+
 /** bash replaces itself with a plain last command. A script file there is as good as the image's own entrypoint. */
 function handsOverToScript(argv: string[], { shell }: ShellCall): boolean {
   const commands = (shell === 'bash' && scriptOf(argv)?.commands) || [];
