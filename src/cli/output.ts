@@ -6,6 +6,7 @@ import { fails, type WorkloadResult, type Threshold } from '../results/result.js
 import { UsageError } from './usage-error.js';
 
 export const EXIT = { pass: 0, finding: 1, trouble: 2 } as const;
+const PIECE_LENGTH = 1_000_000;
 
 export function colorsOf(stream: { isTTY?: boolean }): Colors {
   // On a pipe `isTTY` is undefined, for which the colour library would make a guess of its own.
@@ -16,10 +17,20 @@ export function colorsOf(stream: { isTTY?: boolean }): Colors {
 export function print(result: string | Uint8Array): void {
   try {
     // Node's stream for a file takes a short write, as on a full disk, for a whole one. Those for pipes and terminals don't.
-    if (process.stdout instanceof Socket) process.stdout.write(result);
-    else writeFileSync(1, result);
+    for (const piece of typeof result === 'string' ? piecesOf(result) : [result]) {
+      if (process.stdout instanceof Socket) process.stdout.write(piece);
+      else writeFileSync(1, piece);
+    }
   } catch (error) {
     throw new UsageError(`cannot write the output: ${(error as Error).message}`);
+  }
+}
+
+/** Encoding a large report at once would take as much memory again. A piece ends with a line. */
+function* piecesOf(result: string): Generator<string> {
+  for (let start = 0, end; start < result.length; start = end) {
+    end = result.indexOf('\n', start + PIECE_LENGTH) + 1 || result.length;
+    yield result.slice(start, end);
   }
 }
 

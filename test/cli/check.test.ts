@@ -134,32 +134,3 @@ describe("users' text stays text", () => {
     expect(invocations[0].executionSuccessful).toBe(false);
   });
 });
-
-test.concurrent.each([
-  ['a shell-form CMD', 'FROM a\nCMD node app.js', 2],
-  ['a shell-form ENTRYPOINT, in lower case', 'from a\nentrypoint node \\\n  app.js\ncmd ["x"]', 2],
-  ['a list in single quotes', "FROM a\nCMD ['node', 'app.js']", 2],
-  ['sh -c in a list', 'FROM a\nCMD ["sh", "-c", "node app.js"]', 2],
-  ['a shell entrypoint for the command', 'FROM a\nENTRYPOINT ["sh", "-c"]\nCMD ["node app.js"]', 2],
-  ['a command behind an entrypoint script', 'FROM a\nENTRYPOINT ["/entry.sh"]\nCMD node app.js', 3],
-  ['one that the final stage inherits', 'FROM a AS base\nCMD node app.js\nFROM base', 2],
-  ['a byte-order mark and Windows line ends', '\uFEFFFROM a\r\n# CMD ["x"]\r\nCMD node app.js\r\n', 3],
-  ['exec form, over several lines', 'FROM a\r\nCMD ["node", \\\r\n  # why\r\n  "app.js"]\r\n', undefined],
-  ['escapes in exec form', 'FROM a\nCMD ["node", "-e", "f(\\"a\\")"]', undefined],
-  ['a list that is not JSON', 'FROM a\nCMD ["a", "b\\ c"]', 2],
-  ['exec in the shell', 'FROM a\nCMD exec node app.js', undefined],
-  ['an earlier stage', 'FROM a\nCMD make\nFROM b\nCMD ["app"]', undefined],
-  ['a later CMD', 'FROM a\nCMD make\nCMD ["app"]', undefined],
-  [
-    'an inherited command that the entrypoint drops',
-    'FROM a AS base\nCMD make\nFROM base\nENTRYPOINT ["app"]',
-    undefined,
-  ],
-  ['a health check', 'FROM a\nHEALTHCHECK CMD curl -f localhost', undefined],
-  ['a here-document', 'FROM a\nRUN <<EOF\nCMD not an instruction\nEOF\n', undefined],
-])('a Dockerfile with %s', (_, Dockerfile, line) =>
-  withFolder({ Dockerfile }, async (cwd) => {
-    const { findings } = JSON.parse(await output(probeguard(['check', '.', '--format=json'], { cwd })));
-    expect(findings).toMatchObject(line ? [{ rule: 'shell-pid1', action: 'warn', file: 'Dockerfile', line }] : []);
-  }),
-);

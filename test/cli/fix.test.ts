@@ -6,6 +6,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { readDocuments } from '../../src/manifests/documents.js';
+import { diffOf } from '../../src/manifests/edit/diff.js';
 import { fixManifests } from '../../src/manifests/fix.js';
 import { DEFAULT_POLICY } from '../../src/policy/settings/policy.js';
 import { call, TODAY } from '../support/admit.js';
@@ -66,6 +67,27 @@ const CASES = {
 +        preStop:
 +          sleep:
 +            seconds: 5`,
+  'brackets closed under their keys, an empty item and a hook of {}': `
+   containers:
+     - name: a
+       image: i
+       lifecycle:
+-        preStop: {}
++        preStop:
++          sleep:
++            seconds: 5
+     - name: b
+       image: i
+       args: [
+         a, # ]
+       ]
++      lifecycle:
++        preStop:
++          sleep:
++            seconds: 5
+   volumes:
+     -
++  terminationGracePeriodSeconds: 35`,
   'flow style': `
    containers:
 -    - { name: a, image: i, livenessProbe: { httpGet: { port: 80, path: 'on,b' } }, }
@@ -115,6 +137,7 @@ describe.each(Object.entries(CASES))('%s', (_, diff) => {
   test.each([
     ['as it is', (text: string) => text],
     ['from Windows', (text: string) => `\uFEFF${text.replaceAll('\n', '\r\n')}`],
+    ['with carriage returns alone', (text: string) => text.replaceAll('\n', '\r')],
     ['with no last line end', (text: string) => text.replace(/(?<!\n)\n$/, '')],
     ['between other documents', (text: string) => `kind:   Service # as is\n---\n${text}---\n{"kind":"Other"}\n`],
   ])('%s', (_, save) => {
@@ -144,7 +167,9 @@ test('in any layout, fix makes what the webhook makes, and rewrites only the lin
   fc.assert(
     fc.property(pods, layouts, fc.constantFrom('\n', '\r\n'), (pod, write, lineBreak) => {
       const before = write(pod).replaceAll('\n', lineBreak);
-      const { text } = fix(before);
+      const { text, splices } = fix(before);
+      if (text !== before)
+        expect(applyPatch(before, diffOf('f', before, splices), { autoConvertLineEndings: false })).toBe(text);
       const [{ value }] = [...readDocuments({ file: 'f', text })];
       expect(value).toEqual({ ...pod, spec: call('mutate', pod, { mode: 'patch' }).result.spec });
       expect(fix(text).text).toBe(text);

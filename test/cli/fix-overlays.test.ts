@@ -1,0 +1,54 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { BASE, OVERLAYS } from '../support/overlays.js';
+import { probeguard, withFolder } from '../support/process.js';
+
+const repairsIn = (file: string) => readFileSync(file, 'utf8').match(/startupProbe|preStop/g) ?? [];
+
+const BROKEN: typeof OVERLAYS = [
+  ['a broken kustomization', { 'prod/kustomization.yaml': 'resources: [../base\n' }, []],
+  ['a missing patch', { 'prod/kustomization.yaml': 'resources: [../base]\npatches: [{path: gone.yaml}]' }, []],
+];
+
+test.concurrent.each([...OVERLAYS, ...BROKEN])('fix under an overlay with %s', (_, files, gets) =>
+  withFolder({ ...BASE, ...files }, async (cwd) => {
+    const { stderr } = await probeguard(['fix', '--write', '.'], { cwd });
+    expect(repairsIn(`${cwd}/base/app.yaml`)).toEqual(gets);
+    for (const [name, text] of Object.entries(files)) expect(readFileSync(`${cwd}/${name}`, 'utf8')).toBe(text);
+    expect(stderr).toContain(`made ${gets.length} repair`);
+    expect(/app.yaml:\d+: left alone, because \w+\/\w+.yaml patches/.test(stderr)).toBe(gets.length < 2);
+  }),
+);
+
+test.concurrent.each([
+  ['base', '.'],
+  ['base', 'app.yaml'],
+  ['.', 'base/app.yaml'],
+])('from %s, fix %s still finds the overlay', (from, path) =>
+  withFolder({ ...BASE, ...OVERLAYS[1][1] }, async (folder) => {
+    await probeguard(['fix', '--write', path], { cwd: `${folder}/${from}` });
+    expect(repairsIn(`${folder}/base/app.yaml`)).toEqual(['startupProbe']);
+  }),
+);
+
+test('in a repository it finds an overlay however far away', () => {
+  const [[, text]] = Object.entries(OVERLAYS[2][1]);
+  const files = {
+    '.git/HEAD': '',
+    'a/b/c/d/e/app.yaml': BASE['base/app.yaml'],
+    'prod/kustomization.yaml': text.replace('../base', '../a/b/c/d/e/app.yaml'),
+  };
+  return withFolder(files, async (folder) => {
+    await probeguard(['fix', '--write', '.'], { cwd: `${folder}/a/b/c/d/e` });
+    expect(repairsIn(`${folder}/a/b/c/d/e/app.yaml`)).toEqual(['startupProbe']);
+  });
+});
+
+test('a patch that is given alone, and a chart, are left alone', () =>
+  withFolder({ ...BASE, ...OVERLAYS[0][1], 'chart/Chart.yaml': '', 'chart/templates/a.yaml': '{{' }, async (cwd) => {
+    expect(await probeguard(['fix', '--write', 'prod/p.yaml', 'chart'], { cwd })).toMatchObject({
+      code: 0,
+      stdout: '',
+      stderr: expect.stringMatching(/p.yaml: left alone, because it is a Kustomize patch of prod.*\n.*a Helm chart/),
+    });
+  }));

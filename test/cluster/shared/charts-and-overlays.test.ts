@@ -1,0 +1,147 @@
+import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { codeBlocks } from '../../support/docs.js';
+import { BASE, OVERLAYS } from '../../support/overlays.js';
+import { EXECUTABLE, output, probeguard, run, withFolder } from '../../support/process.js';
+import { listOf, must } from '../support/kubectl.js';
+
+const TEMPLATE = `{{- if .Values.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Chart.Name }}
+spec:
+  selector: { matchLabels: { app: web } }
+  template:
+    metadata: { labels: { app: web } }
+    spec:
+      containers:
+        - name: app
+          image: app:1
+          readinessProbe:
+            httpGet: { path: /readyz, port: 8080 }
+          livenessProbe:
+            httpGet: { path: {{ required "give a path" .Values.path }}, port: 8080 }
+{{- end }}
+`;
+
+const chart = (folder: string, name: string, extra = '') => ({
+  [`${folder}/Chart.yaml`]: `apiVersion: v2\nname: ${name}\nversion: 1.0.0\n${extra}`,
+  [`${folder}/values.yaml`]: 'enabled: true\npath: /livez\n',
+  [`${folder}/templates/web.yaml`]: TEMPLATE,
+});
+
+async function check(cwd: string, ...args: string[]) {
+  const { code, stdout } = await probeguard(['check', '-o', 'json', ...args], { cwd });
+  const { findings, errors } = JSON.parse(stdout);
+  const places = (rule: string) =>
+    findings
+      .filter((finding: any) => finding.rule === rule)
+      .map(({ name, file, line, origin }: any) => [`${name} ${file}:${line}`, origin ?? []].flat().join(' from '));
+  return { code, places, errors: errors.map(({ file, message }: any) => `${file}: ${message}`) };
+}
+
+test('check . renders each chart and each outermost overlay, and points at what was written', () => {
+  const files = {
+    ...chart('charts/web', 'shop'),
+    ...chart('charts/web/charts/cache', 'cache'),
+    ...chart('charts/common', 'common', 'type: library'),
+    ...BASE,
+    ...OVERLAYS[5][1],
+    'plain.yaml': readFileSync('examples/slow-starter.yaml', 'utf8'),
+  };
+  return withFolder(files, async (cwd) => {
+    const { code, places, errors } = await check(cwd, '.');
+    const livenessLine = BASE['base/app.yaml'].split('\n').findIndex((line) => line.includes('livenessProbe')) + 1;
+    expect([code, errors]).toEqual([0, []]);
+    expect(places('missing-startup-probe')).toEqual([
+      `eu-web base/app.yaml:${livenessLine} from prod`,
+      'cache charts/web/charts/cache/templates/web.yaml:16',
+      'shop charts/web/templates/web.yaml:16',
+      'search plain.yaml:10',
+    ]);
+    // The overlay gives it a hook.
+    expect(places('missing-prestop').map((place: string) => place.split(' ')[0])).toEqual(['cache', 'shop', 'search']);
+    expect((await check(cwd, 'prod/kustomization.yaml')).places('missing-startup-probe')).toHaveLength(1);
+    expect((await check(cwd, 'charts', '--exclude=*/cache')).places('missing-prestop')).toEqual([
+      'shop charts/web/templates/web.yaml:12',
+    ]);
+  });
+});
+
+test('--values and --set reach the chart, and a packed dependency is named', () =>
+  withFolder({ ...chart('web', 'shop'), ...chart('cache', 'cache'), 'prod.yaml': 'path: /readyz' }, async (cwd) => {
+    await output(run('helm', ['package', 'cache', '-d', 'web/charts'], { cwd }));
+    const shared = async (...flags: string[]) => (await check(cwd, 'web', ...flags)).places('shared-endpoint');
+    expect(await shared('--values=prod.yaml')).toEqual(['shop web/templates/web.yaml:16']);
+    expect(await shared('--values=prod.yaml', '--set=path=/livez', '--set=cache.path=/readyz')).toEqual([
+      'cache web/Chart.yaml:1 from shop/charts/cache/templates/web.yaml',
+    ]);
+    const input = await output(run('helm', ['template', 'web'], { cwd }));
+    expect((await probeguard(['check', '-'], { input })).stdout).toContain('shop (from shop/templates/web.yaml)');
+  }));
+
+test('what cannot be rendered gives its cause, and the rest is still checked', () => {
+  const files = {
+    ...chart('a', 'a', 'dependencies: [{ name: cache, version: 1.0.0, repository: "file://../cache" }]'),
+    ...chart('b', 'b'),
+    'b/values.yaml': 'enabled: true',
+    ...chart('c', 'c'),
+    ...BASE,
+    'prod/kustomization.yaml': 'resources: [../base, gone.yaml]',
+  };
+  return withFolder(files, async (cwd) => {
+    const { code, places, errors } = await check(cwd, '.');
+    expect(errors).toEqual([
+      expect.stringMatching(/^prod: kubectl cannot render it: .*gone.yaml/),
+      expect.stringMatching(/^a: helm cannot render it: .*cache; fetch it with: helm dependency build a$/),
+      expect.stringMatching(/^b: helm cannot render it: .*b\/templates\/web.yaml:17.*give a path$/),
+    ]);
+    expect([code, places('missing-prestop')]).toEqual([
+      2,
+      [expect.stringMatching(/^web base/), 'c c/templates/web.yaml:12'],
+    ]);
+  });
+});
+
+test('the post-renderer recipe in the docs works for this Helm', () =>
+  withFolder(chart('shop', 'shop'), async (cwd) => {
+    const major = /^v(\d)/.exec(await output(run('helm', ['version', '--short'])))?.[1];
+    const [recipe] = codeBlocks('sh').filter((text) => text.startsWith(`# Helm ${major}\n`));
+    mkdirSync(`${cwd}/bin`);
+    symlinkSync(EXECUTABLE, `${cwd}/bin/probeguard`);
+    symlinkSync(resolve('examples'), `${cwd}/examples`);
+    const env = { PATH: `${cwd}/bin:${process.env.PATH}`, HELM_DATA_HOME: `${cwd}/helm` };
+    const printed = await output(run('sh', ['-ec', recipe.replace('upgrade --install', 'template')], { cwd, env }));
+    const { spec } = parse(printed.slice(printed.indexOf('---'))).spec.template;
+    expect(spec).toMatchObject({
+      terminationGracePeriodSeconds: 35,
+      containers: [
+        { startupProbe: { httpGet: { path: '/livez' } }, lifecycle: { preStop: { sleep: { seconds: 5 } } } },
+      ],
+    });
+  }));
+
+test('after fix every overlay builds what the API server takes, with no less time to stop', async () => {
+  const files = OVERLAYS.flatMap(([, overlay], n) =>
+    Object.entries({ ...BASE, ...overlay }).map(([name, text]) => [`${n}/${name}`, text]),
+  );
+  await withFolder(Object.fromEntries(files), async (cwd) => {
+    const buildAll = () => Promise.all(OVERLAYS.map(async (_, n) => parse(await must(`kustomize ${cwd}/${n}/prod`))));
+    const before = await buildAll();
+    const { stderr } = await probeguard(['fix', '--write', '.'], { cwd });
+    expect(stderr).toContain(`made ${OVERLAYS.flatMap(([, , gets]) => gets).length} repairs`);
+    const after = await buildAll();
+    await must('create -n kube-system --dry-run=server -f -', listOf(...after));
+
+    const appOf = ({ spec }: any) => spec.template.spec.containers.find(({ name }: any) => name === 'app');
+    const timeToStop = (built: any) =>
+      built.spec.template.spec.terminationGracePeriodSeconds - (appOf(built).lifecycle?.preStop.sleep?.seconds ?? 0);
+    expect(after.map(timeToStop)).toEqual(before.map(timeToStop));
+    for (const [n, { startupProbe, livenessProbe }] of after.map(appOf).entries()) {
+      if (startupProbe?.httpGet) expect(startupProbe.httpGet, OVERLAYS[n][0]).toEqual(livenessProbe.httpGet);
+    }
+  });
+});
