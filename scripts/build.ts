@@ -22,6 +22,8 @@ const { metafile } = await build({
   supported: { 'dynamic-import': false },
   loader: { '.css': 'text', '.browser.js': 'text' },
   plugins: [withoutSpread],
+  minifyWhitespace: true,
+  lineLimit: 200,
   metafile: true,
   logLevel: 'warning',
 });

@@ -4,6 +4,7 @@ import type { Call } from './admit.js';
 import type { Decision } from './decision.js';
 import { REVIEW_TYPE } from './request.js';
 
+const ENVELOPE = `${JSON.stringify(REVIEW_TYPE).slice(0, -1)},"response":`;
 const MAX_AUDITED_FINDINGS = 20;
 
 /** The one finishing step: the body that answers a call. It uses up the request's object, to try the patch on it. */
@@ -16,13 +17,13 @@ export function encodeResponse({ request, mode }: Call, decision: Decision): str
     uid: request.uid,
     allowed: refusal === undefined,
     status: refusal && { code: 403, reason: 'Forbidden', message: refusal },
-    patchType: patch && 'JSONPatch',
-    patch,
     warnings: warnings.length > 0 ? warnings : undefined,
     // The outcome is a key because a second pass may not give a key a new value.
     auditAnnotations: { mode, [outcome]: summarize(decision) },
   };
-  return JSON.stringify({ apiVersion: REVIEW_TYPE.apiVersion, kind: REVIEW_TYPE.kind, response });
+  // Base64 needs no escaping, and looking for any would take a tenth of the whole review.
+  const patchFields = patch ? `"patchType":"JSONPatch","patch":"${patch}",` : '';
+  return `${ENVELOPE}{${patchFields}${JSON.stringify(response).slice(1)}}`;
 }
 
 /** Rules and containers only: messages can quote a command. */

@@ -1,6 +1,7 @@
-import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import { OUTCOMES, WEBHOOKS, type Decision, type Webhook } from '../admission/decision.js';
 import { RULES } from '../policy/index.js';
+import { Tally } from './tally.js';
 
 const ERROR_CAUSES = ['bad_request', 'too_large', 'overloaded', 'internal', 'certificate'] as const;
 export type ErrorCause = (typeof ERROR_CAUSES)[number];
@@ -9,10 +10,10 @@ export type ErrorCause = (typeof ERROR_CAUSES)[number];
 export class Metrics {
   readonly registry = new Registry();
 
-  private readonly reviews = this.counter('reviews', 'Reviews answered', ['webhook', 'outcome']);
-  private readonly findings = this.counter('findings', 'Findings, by what was done about them', ['rule', 'action']);
-  private readonly patches = this.counter('patches', 'Fields changed in Pods', ['rule']);
-  private readonly errors = this.counter('errors', 'Calls without a verdict, and certificate faults', ['cause']);
+  private readonly reviews = this.tally('reviews', 'Reviews answered', ['webhook', 'outcome']);
+  private readonly findings = this.tally('findings', 'Findings, by what was done about them', ['rule', 'action']);
+  private readonly patches = this.tally('patches', 'Fields changed in Pods', ['rule']);
+  private readonly errors = this.tally('errors', 'Calls without a verdict, and certificate faults', ['cause']);
   private readonly duration = new Histogram({
     name: 'probeguard_review_duration_seconds',
     help: 'From the last byte of a review to its answer',
@@ -29,31 +30,31 @@ export class Metrics {
   constructor() {
     collectDefaultMetrics({ register: this.registry });
     // A series that first appears with the value 1 shows no increase.
-    for (const cause of ERROR_CAUSES) this.errors.inc({ cause }, 0);
-    for (const webhook of WEBHOOKS) OUTCOMES.forEach((outcome) => this.reviews.inc({ webhook, outcome }, 0));
+    for (const cause of ERROR_CAUSES) this.errors.add(0, cause);
+    for (const webhook of WEBHOOKS) OUTCOMES.forEach((outcome) => this.reviews.add(0, webhook, outcome));
     for (const { id: rule, patchSummary } of RULES) {
-      ['deny', 'patch', 'warn'].forEach((action) => this.findings.inc({ rule, action }, 0));
-      if (patchSummary) this.patches.inc({ rule }, 0);
+      ['deny', 'patch', 'warn'].forEach((action) => this.findings.add(0, rule, action));
+      if (patchSummary) this.patches.add(0, rule);
     }
   }
 
   recordReview(webhook: Webhook, { outcome, findings, changes }: Decision, seconds: number, isDryRun: boolean): void {
-    this.reviews.inc({ webhook, outcome });
+    this.reviews.add(1, webhook, outcome);
     this.duration.observe({ webhook }, seconds);
     if (isDryRun) return;
-    for (const { rule, action } of findings) this.findings.inc({ rule, action });
-    for (const { rule } of changes) this.patches.inc({ rule });
+    for (const { rule, action } of findings) this.findings.add(1, rule, action);
+    for (const { rule } of changes) this.patches.add(1, rule);
   }
 
   recordError(cause: ErrorCause): void {
-    this.errors.inc({ cause });
+    this.errors.add(1, cause);
   }
 
   recordExpiry(timeMs: number): void {
     this.expiry.set(timeMs / 1000);
   }
 
-  private counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
-    return new Counter({ name: `probeguard_${name}_total`, help, labelNames, registers: [this.registry] });
+  private tally(name: string, help: string, labelNames: string[]): Tally {
+    return new Tally({ name: `probeguard_${name}_total`, help, labelNames, registers: [this.registry] });
   }
 }

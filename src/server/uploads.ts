@@ -1,63 +1,41 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { RequestError } from './request-error.js';
 
 const MIB = 1024 * 1024;
 /** An update holds two objects, and the API server takes 3 MiB for each. */
-const MAX_BODY_BYTES = 7 * MIB;
-/** For all unfinished uploads together. */
+export const MAX_BODY_BYTES = 7 * MIB;
+/** The usual review. The limit on connections bounds what these can hold. */
+export const SMALL_BODY_BYTES = 16 * 1024;
 const MAX_BUFFERED_BYTES = 3 * MAX_BODY_BYTES;
 
-type Done = (error: Error | null, body?: Buffer) => void;
-
 /**
- * Reads request bodies within one memory budget. When that runs out the oldest upload goes: the API server sends a
- * review in milliseconds, so the oldest is a stalled one, and stalled ones can never lock the others out.
+ * fastify limits each body, and this limits all unfinished ones together. When the budget runs out the oldest goes: the
+ * API server sends a review in milliseconds, so the oldest is a stalled one, and those can never lock the others out.
  */
-export class Uploads {
+export class UploadBudget {
   private bufferedBytes = 0;
-  /** How to end each upload, oldest first. Not a Set, whose discarded tables keep requests alive until a full GC. */
-  private readonly unfinished: ((error: Error) => void)[] = [];
+  /** Oldest first. Not a Set, whose discarded tables keep requests alive until a full GC. */
+  private readonly unfinished: IncomingMessage[] = [];
 
-  read(stream: IncomingMessage, done: Done): void {
-    if (Number(stream.headers['content-length']) > MAX_BODY_BYTES) {
-      done(tooLarge());
-      return;
-    }
-    const chunks: Buffer[] = [];
+  /** Just before fastify reads the body. */
+  count(upload: IncomingMessage, response: ServerResponse): void {
+    if (Number(upload.headers['content-length']) <= SMALL_BODY_BYTES) return;
     let bytes = 0;
-    let handover: NodeJS.Immediate | undefined;
-
-    const finish = (error: Error | null): void => {
-      clearImmediate(handover);
-      stream.off('data', onData).off('end', onEnd).off('error', onError);
-      this.unfinished.splice(this.unfinished.indexOf(finish), 1);
+    const onData = ({ length }: Buffer): void => {
+      bytes += length;
+      this.bufferedBytes += length;
+      while (this.bufferedBytes > MAX_BUFFERED_BYTES) {
+        this.unfinished[0]?.emit('error', new RequestError(429, 'too many large uploads at once'));
+      }
+    };
+    const release = (): void => {
+      upload.off('data', onData).off('end', release).off('error', release);
+      response.off('close', release);
+      this.unfinished.splice(this.unfinished.indexOf(upload), 1);
       this.bufferedBytes -= bytes;
-      done(error, error ? undefined : chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
     };
-    const onData = (chunk: Buffer): void => {
-      chunks.push(chunk);
-      bytes += chunk.length;
-      this.bufferedBytes += chunk.length;
-      if (bytes > MAX_BODY_BYTES) finish(tooLarge());
-      else if (this.bufferedBytes > MAX_BUFFERED_BYTES) this.evictOldest();
-    };
-    // Under load, reading every socket, then deciding every review, then writing every answer keeps the processor's
-    // caches warm, and is much faster than taking turns. The body counts against the budget while it waits.
-    const onEnd = (): void => {
-      handover = setImmediate(finish, null);
-    };
-    const onError = (): void => finish(new RequestError(400, 'the upload broke off'));
-    this.unfinished.push(finish);
-    stream.on('data', onData).on('end', onEnd).on('error', onError);
+    this.unfinished.push(upload);
+    upload.on('data', onData).on('end', release).on('error', release);
+    response.on('close', release);
   }
-
-  private evictOldest(): void {
-    while (this.bufferedBytes > MAX_BUFFERED_BYTES) {
-      this.unfinished[0]?.(new RequestError(429, 'too many large uploads at once'));
-    }
-  }
-}
-
-function tooLarge(): RequestError {
-  return new RequestError(413, `the body is larger than ${MAX_BODY_BYTES / MIB} MiB`);
 }

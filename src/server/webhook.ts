@@ -4,14 +4,14 @@ import { admit } from '../admission/admit.js';
 import { WEBHOOKS, type Webhook } from '../admission/decision.js';
 import { NotAReviewError, readRequest } from '../admission/request.js';
 import { encodeResponse } from '../admission/response.js';
-import { dayOf } from '../base/dates.js';
+import { today } from '../base/dates.js';
 import { MODES, type Mode } from '../policy/index.js';
 import { parseBody } from './body.js';
 import { logDecision, logInternalError } from './log.js';
 import type { ErrorCause } from './metrics.js';
 import { RequestError } from './request-error.js';
 import type { ServerState } from './state.js';
-import { Uploads } from './uploads.js';
+import { MAX_BODY_BYTES, SMALL_BODY_BYTES, UploadBudget } from './uploads.js';
 
 /** Longer than Go's 90 s. If we closed first, a review could be written into the closing connection and be lost. */
 const KEEP_ALIVE_MS = 120_000;
@@ -26,6 +26,7 @@ const CAUSES: Partial<Record<number, ErrorCause>> = { 413: 'too_large', 429: 'ov
 export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
   const app = fastify({
     https: { handshakeTimeout: STALL_MS, headersTimeout: STALL_MS, connectionsCheckingInterval: 1000 },
+    bodyLimit: MAX_BODY_BYTES,
     requestTimeout: STALL_MS,
     keepAliveTimeout: KEEP_ALIVE_MS,
     connectionTimeout: KEEP_ALIVE_MS,
@@ -34,9 +35,18 @@ export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
   });
   app.server.maxConnections = MAX_CONNECTIONS;
 
-  const uploads = new Uploads();
+  const uploads = new UploadBudget();
+  app.addHook('preParsing', (request, reply, _payload, done) => {
+    uploads.count(request.raw, reply.raw);
+    done();
+  });
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', (request, _payload, done) => uploads.read(request.raw, done));
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => {
+    // Under load, reading every socket, then deciding every review, then writing every answer keeps the processor's
+    // caches warm, and is much faster than taking turns. Large bodies must not pile up meanwhile.
+    if (body.length <= SMALL_BODY_BYTES) setImmediate(done, null, body);
+    else done(null, body);
+  });
   app.setErrorHandler((error: FastifyError, _request, reply) => answerError(error, reply, state));
 
   for (const webhook of WEBHOOKS) {
@@ -45,7 +55,7 @@ export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
         const answer = review(body ?? Buffer.alloc(0), webhook, mode ?? state.policy.mode, state);
         // Taking a Pod out of its Service does not move the connections that the API server has pooled.
         if (state.isShuttingDown) reply.header('connection', 'close');
-        // After the other reviews of this turn, for the reason that `Uploads` gives.
+        // After the other reviews of this turn, for the same reason.
         setImmediate(() => void reply.type('application/json; charset=utf-8').send(answer));
       });
     }
@@ -56,7 +66,7 @@ export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
 function review(body: Buffer, webhook: Webhook, mode: Mode, { policy, log, metrics }: ServerState): string {
   const start = performance.now();
   const call = { webhook, mode, request: readRequest(parseBody(body)), bytes: body.length };
-  const decision = admit(call, policy, dayOf(new Date()));
+  const decision = admit(call, policy, today());
   const answer = encodeResponse(call, decision);
   logDecision(log, call, decision);
   metrics.recordReview(webhook, decision, (performance.now() - start) / 1000, call.request.dryRun);
@@ -67,7 +77,11 @@ function review(body: Buffer, webhook: Webhook, mode: Mode, { policy, log, metri
 function answerError(error: FastifyError, reply: FastifyReply, { log, metrics }: ServerState): void {
   const status = error instanceof NotAReviewError ? 400 : (error.statusCode ?? 500);
   const isOurs = error instanceof NotAReviewError || error instanceof RequestError;
-  const message = isOurs ? error.message : status === 500 ? 'internal error' : error.code;
+  const others: Partial<Record<number, string>> = {
+    413: `the body is larger than ${MAX_BODY_BYTES / 2 ** 20} MiB`,
+    500: 'internal error',
+  };
+  const message = isOurs ? error.message : (others[status] ?? error.code);
   metrics.recordError(CAUSES[status] ?? 'bad_request');
   if (status === 500) logInternalError(log, error);
   else log.warn({ status }, message);

@@ -49,5 +49,7 @@ function add(path: Path, value: unknown): Operation {
 }
 
 function pointerTo(path: Path): string {
-  return path.map((key) => `/${jsonPatch.escapePathComponent(String(key))}`).join('');
+  let pointer = '';
+  for (const key of path) pointer += `/${typeof key === 'number' ? key : jsonPatch.escapePathComponent(key)}`;
+  return pointer;
 }

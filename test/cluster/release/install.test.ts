@@ -4,7 +4,7 @@ import { transcriptsOf } from '../../support/docs.js';
 import { deployment, pod, sharedEndpoint } from '../../support/objects.js';
 import { eventually, output, probeguard } from '../../support/process.js';
 import { dryRun, kubectl, namespace } from '../support/kubectl.js';
-import { cleanUp, helm, installAsReadmeSays, ownedKinds, RELEASE, upgrade } from '../support/release.js';
+import { cleanUp, helm, HOME, installAsReadmeSays, ownedKinds, RELEASE, upgrade } from '../support/release.js';
 
 let ns: string;
 beforeAll(async () => {
@@ -50,6 +50,13 @@ test("the chart's own Pod has no finding, and meets the restricted level", async
   const created = await dryRun(restricted, { ...pod([]), spec: own.spec.template.spec });
   expect(created).toMatchObject({ code: 0, stderr: '' });
   expect(JSON.parse(created.stdout).metadata.annotations).toBeUndefined();
+});
+
+test('the image adds less than 15 MB to its base', async () => {
+  const sum = "fs.readdirSync('/app',{recursive:true}).reduce((n,f)=>n+fs.statSync('/app/'+f).size,0)";
+  const bytes = Number(await output(kubectl(`exec -n ${HOME} deployment/${RELEASE} -- node -p ${sum}`)));
+  expect(bytes).toBeGreaterThan(1e6);
+  expect(bytes).toBeLessThan(15e6);
 });
 
 test('a bad policy is refused by helm upgrade, with the name of the key', async () => {
