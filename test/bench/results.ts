@@ -21,13 +21,13 @@ type Target = { atLeast: number } | { atMost: number };
 
 const show = (value: number) => (value >= 1000 ? Math.round(value).toString() : value.toPrecision(3));
 
-export function report(measure: string, ours: number, theirs: number, target: Target) {
+export function report(measure: string, ours: number, theirs: number, target?: Target) {
   const ratio = ours / theirs;
+  const comparison = `${measure}: ${show(ours)} against ${show(theirs)} = ${ratio.toFixed(2)}x`;
+  if (!target) return console.log(comparison);
   const [isMet, goal] =
     'atLeast' in target
       ? [ratio >= target.atLeast, `>= ${target.atLeast}`]
       : [ratio <= target.atMost, `<= ${target.atMost}`];
-  console.log(
-    `${measure}: ${show(ours)} against ${show(theirs)} = ${ratio.toFixed(2)}x (${goal}: ${isMet ? 'met' : 'MISSED'})`,
-  );
+  console.log(`${comparison} (${goal}: ${isMet ? 'met' : 'MISSED'})`);
 }
