@@ -7,6 +7,7 @@ import { isInside, realPath, shortPath } from '../manifests/paths.js';
 import { asWritten } from '../manifests/render.js';
 import { isDockerfile, STDIN, type Source } from '../manifests/sources.js';
 import type { Entry } from '../manifests/walk.js';
+import type { Context } from '../policy/index.js';
 import { inert, plural } from '../report/report.js';
 import { renderText } from '../report/text.js';
 import type { Threshold, WorkloadResult } from '../results/result.js';
@@ -34,10 +35,7 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
   const left: WorkloadResult[] = [];
   const patchedRules: string[] = [];
   const { errors, isTrouble } = await forEachInput(asWritten(editable, stdin), async (source) => {
-    const real = realPath(source.file);
-    const fixed = isDockerfile(source.file)
-      ? unchanged(source, await checkSource(source, context))
-      : fixManifests(source, context, (workload) => overlays.locksOn(real, workload));
+    const fixed = await fixOrPassOn(source, context, overlays);
     deliver(source, fixed, flags);
     for (const rule of fixed.patched) patchedRules.push(rule);
     for (const [line, reason] of fixed.leftAlone) tell(`${source.file}:${line}: left alone, because ${reason}`);
@@ -70,6 +68,17 @@ function isEditable({ type, path, real }: Entry, overlays: Overlays): boolean {
   if (type === 'chart')
     tell(`${path}: left alone, because it is a Helm chart; use "probeguard fix -" as its post-renderer`);
   return type === 'file' && !owner;
+}
+
+async function fixOrPassOn(source: Source, context: Context, overlays: Overlays): Promise<Fixed> {
+  if (isDockerfile(source.file)) return unchanged(source, await checkSource(source, context));
+  const real = realPath(source.file);
+  try {
+    return fixManifests(source, context, (workload) => overlays.locksOn(real, workload));
+  } catch (error) {
+    if (source.file === STDIN) show(source.text);
+    throw error;
+  }
 }
 
 function deliver({ file, text: before }: Source, { text, splices }: Fixed, { write }: FixFlags): void {

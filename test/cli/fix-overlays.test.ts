@@ -44,6 +44,12 @@ test('in a repository it finds an overlay however far away', () => {
   });
 });
 
+test('also where the repository is the home folder', () =>
+  withFolder({ ...BASE, ...OVERLAYS[1][1], '.git/HEAD': '' }, async (cwd) => {
+    await probeguard(['fix', '--write', 'base'], { cwd, env: { HOME: cwd } });
+    expect(repairsIn(`${cwd}/base/app.yaml`)).toEqual(['startupProbe']);
+  }));
+
 test('a patch that is given alone, and a chart, are left alone', () =>
   withFolder({ ...BASE, ...OVERLAYS[0][1], 'chart/Chart.yaml': '', 'chart/templates/a.yaml': '{{' }, async (cwd) => {
     expect(await probeguard(['fix', '--write', 'prod/p.yaml', 'chart'], { cwd })).toMatchObject({

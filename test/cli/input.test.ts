@@ -145,6 +145,11 @@ describe.concurrent(
         ':2: Kubernetes has no Deployment in the apiVersion "app/v1"',
       ],
       ['JSON objects in a row', '{"a": 1}\n{"a": 2}', ':2: broken YAML'],
+      [
+        'a no-break space',
+        CLEAN.replace('apiVersion: ', 'apiVersion:\u00a0'),
+        ':3: broken YAML: this line does not continue what is above it (on or above this line is a no-break space',
+      ],
       ['a forgotten ---', CLEAN + OTHER_KINDS, ':21: a second kind in one document'],
       ['an unknown alias', 'a: 1\nb: *c\n', ':2: the alias *c has no anchor before it'],
       ['an alias of itself', 'a: &a [*a]\n', ':1: the alias *a has no anchor before it'],

@@ -15,6 +15,8 @@ const LEVELS_UP = 3;
 /** What the kustomizations around some files do to them. A base does not name its overlays, so they are searched for. */
 export class Overlays {
   private readonly graph = new Graph();
+  /** They hold much that is no part of one project. */
+  private readonly sharedFolders = [homedir(), tmpdir()].map(realPath);
   /** The kustomization file that names each patch. */
   private readonly patchFiles = new Map<string, string>();
   /** The kustomizations whose patches reach each file. */
@@ -68,11 +70,12 @@ export class Overlays {
 
   /** The top of the Git repository. Without one, a few folders above the nearest kustomization. */
   private rootAbove(folder: string): string | undefined {
-    const shared = [realPath(homedir()), realPath(tmpdir())];
     const way: string[] = [];
-    for (let at = folder; at !== dirname(at) && !shared.includes(at); at = dirname(at)) way.push(at);
-    const repository = way.find((at) => existsSync(join(at, '.git')));
+    let top = folder;
+    for (; top !== dirname(top) && !this.sharedFolders.includes(top); top = dirname(top)) way.push(top);
     const nearest = way.findIndex((at) => this.graph.at(at));
+    // A CI job's home can be its checkout. A person's can be a repository too, so it takes a kustomization to go there.
+    const repository = (nearest < 0 ? way : [...way, top]).find((at) => existsSync(join(at, '.git')));
     const here = way.indexOf(realPath('.'));
     return repository ?? way[Math.max(here, nearest < 0 ? -1 : Math.min(nearest + LEVELS_UP, way.length - 1))];
   }

@@ -4,6 +4,16 @@ import { Fault } from './fault.js';
 import { countUpTo } from './lines.js';
 
 const TOO_SHALLOW = 'deficient indentation';
+const PLAINER: Record<string, string> = {
+  [TOO_SHALLOW]: 'a quote or bracket above is not closed',
+  'end of the stream or a document separator is expected': 'this line does not continue what is above it',
+};
+/** What comes along when text is copied from a web page or a program. */
+const PASTED: [RegExp, string][] = [
+  [/^```/m, 'a Markdown fence'],
+  [/^ *\u00a0|:\u00a0/m, 'a no-break space where a plain one belongs'],
+  [/^[ \t]*\/\//m, 'a comment with //, which only # can start'],
+];
 const MAX_RETRIES = 20;
 const PADDING = ' '.repeat(64);
 const OFFSETS = ['start', 'valueStart', 'valueEnd', 'anchorStart', 'anchorEnd', 'tagStart', 'tagEnd'];
@@ -17,8 +27,12 @@ export function eventsOf(text: string): Event[] {
   if (strict.message.includes('maxDepth')) {
     throw new Fault(`nested deeper than the limit of ${MAX_LEVELS} levels`, strict.offset);
   }
-  const cause = strict.message === TOO_SHALLOW ? 'a quote or bracket above is not closed' : strict.message;
-  throw new Fault(`broken YAML: ${cause}`, strict.offset);
+  const pasted = PASTED.map(([sign, cause]) => ({ at: text.search(sign), cause })).find(
+    ({ at }) => at >= 0 && text.lastIndexOf('\n', at) < strict.offset,
+  );
+  const cause = PLAINER[strict.message] ?? strict.message;
+  const hint = pasted ? ` (on or above this line is ${pasted.cause})` : '';
+  throw new Fault(`broken YAML: ${cause}${hint}`, strict.offset);
 }
 
 function attempt(text: string): Event[] | Fault {
