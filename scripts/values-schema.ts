@@ -68,6 +68,17 @@ const values = section({
   serviceMonitor: section({ enabled: flag, interval: text.regex(/^\d+[smh]$/), labels: stringMap }),
   prometheusRule: section({ enabled: flag, labels: stringMap }),
   networkPolicy: section({ enabled: flag, webhookFrom: z.array(fragment), metricsFrom: z.array(fragment) }),
+  // All optional: `helm upgrade --reuse-values` from a release without an observer brings no default.
+  observer: z
+    .strictObject({
+      enabled: flag,
+      resources: section({ requests: quantities, limits: quantities }),
+      writesPerSecond: z.int().min(1).max(1000),
+      policyReports: flag,
+      priorityClassName: text,
+    })
+    .partial()
+    .optional(),
   // Helm adds this to the values of every subchart.
   global: fragment,
 });

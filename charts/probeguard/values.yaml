@@ -82,6 +82,24 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# Reports what really happens to Pods: see docs/observer.md. It shares the image, the security contexts, nodeSelector,
+# tolerations and node affinity with the webhook, which works the same without it.
+observer:
+  # false also removes the ProbeReports, with their CRD.
+  enabled: true
+  # Its memory follows the number of Pods. See docs/performance.md.
+  resources:
+    requests:
+      cpu: 20m
+      memory: 128Mi
+    limits:
+      memory: 512Mi
+  # The most that it sends to the API server, however much happens.
+  writesPerSecond: 10
+  # A PolicyReport or Report for each workload, wherever their CRDs are installed.
+  policyReports: true
+  priorityClassName: ''
+
 # Empty names everything after the release.
 fullnameOverride: ''
 # On every object.

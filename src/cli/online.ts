@@ -1,10 +1,17 @@
 // The commands that use the network. They are a bundle of their own, so that `check` never reads their libraries.
 import type { AuditFlags } from './audit.js';
 import type { ClusterFlags } from './connect.js';
+import type { ObserveFlags } from './observe.js';
 import type { ServeFlags } from './serve.js';
+import type { WhyFlags } from './why.js';
 
 export const audit = async (flags: AuditFlags): Promise<number> => (await import('./audit.js')).runAudit(flags);
 
 export const doctor = async (flags: ClusterFlags): Promise<number> => (await import('./doctor.js')).runDoctor(flags);
+
+export const why = async (words: string[], flags: WhyFlags): Promise<number> =>
+  (await import('./why.js')).runWhy(words, flags);
+
+export const observe = async (flags: ObserveFlags): Promise<number> => (await import('./observe.js')).runObserve(flags);
 
 export const serve = async (flags: ServeFlags): Promise<never> => (await import('./serve.js')).runServe(flags);

@@ -2,7 +2,9 @@ import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { addAuditCommands } from './commands/audit.js';
 import { addFileCommands } from './commands/files.js';
+import { addObserve } from './commands/observe.js';
 import { addServe } from './commands/serve.js';
+import { addWhy } from './commands/why.js';
 import { print } from './output.js';
 
 /** `commands/` declares the flags. A command's own code is loaded only when it runs. */
@@ -11,6 +13,8 @@ export function createProgram(): Command {
   program.configureOutput({ writeOut: print });
   addFileCommands(program);
   addAuditCommands(program);
+  addWhy(program);
   addServe(program);
+  addObserve(program);
   return program;
 }

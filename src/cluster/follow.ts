@@ -69,11 +69,23 @@ async function watch({ api, path, follower, position }: Following, signal: Abort
     if (type !== 'BOOKMARK') follower.onObject(type as 'ADDED' | 'MODIFIED' | 'DELETED', object);
     position.resourceVersion = valueAt(object, ['metadata', 'resourceVersion']) as string;
   };
-  const stalled = new AbortController();
-  const timer = setTimeout(() => stalled.abort(), STALL_MS);
+  await within(STALL_MS, signal, (limited) => api.watch(path, query, listener, limited));
+}
+
+/** Gives `run` a signal that also aborts after a time. AbortSignal.any would leak on a signal that lives for months. */
+export async function within(
+  ms: number,
+  signal: AbortSignal,
+  run: (signal: AbortSignal) => Promise<void>,
+): Promise<void> {
+  const limited = new AbortController();
+  const abort = (): void => limited.abort();
+  const timer = setTimeout(abort, signal.aborted ? 0 : ms);
+  signal.addEventListener('abort', abort);
   try {
-    await api.watch(path, query, listener, AbortSignal.any([signal, stalled.signal]));
+    await run(limited.signal);
   } finally {
     clearTimeout(timer);
+    signal.removeEventListener('abort', abort);
   }
 }

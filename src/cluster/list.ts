@@ -15,6 +15,7 @@ export interface Resource {
 }
 
 export const PODS: Resource = { group: '', version: 'v1', resource: 'pods' };
+export const EVENTS: Resource = { group: '', version: 'v1', resource: 'events' };
 
 export interface Page {
   /** With their `apiVersion` and `kind`, which a list leaves out. */

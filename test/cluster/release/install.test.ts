@@ -39,18 +39,23 @@ test("the notes and the doctor say whose images are refused, and another's is on
   });
 });
 
-test("the chart's own Pod has no finding, and meets the restricted level", async () => {
-  const restricted = await namespace('own', 'enforce', { 'pod-security.kubernetes.io/enforce': 'restricted' });
-  const documents = parseAllDocuments(await output(helm(`get manifest ${RELEASE}`))).map((document) => document.toJS());
-  const own = documents.find((object) => object?.kind === 'Deployment');
-  own.metadata.namespace = restricted;
-  own.spec.template.spec.serviceAccountName = 'default';
-  expect(await dryRun(restricted, own)).toMatchObject({ code: 0, stderr: '' });
+test.each([RELEASE, `${RELEASE}-observer`])(
+  'the Pod of %s has no finding, and meets the restricted level',
+  async (name) => {
+    const restricted = await namespace('own', 'enforce', { 'pod-security.kubernetes.io/enforce': 'restricted' });
+    const documents = parseAllDocuments(await output(helm(`get manifest ${RELEASE}`))).map((document) =>
+      document.toJS(),
+    );
+    const own = documents.find((object) => object?.kind === 'Deployment' && object.metadata.name === name);
+    own.metadata.namespace = restricted;
+    own.spec.template.spec.serviceAccountName = 'default';
+    expect(await dryRun(restricted, own)).toMatchObject({ code: 0, stderr: '' });
 
-  const created = await dryRun(restricted, { ...pod([]), spec: own.spec.template.spec });
-  expect(created).toMatchObject({ code: 0, stderr: '' });
-  expect(JSON.parse(created.stdout).metadata.annotations).toBeUndefined();
-});
+    const created = await dryRun(restricted, { ...pod([]), spec: own.spec.template.spec });
+    expect(created).toMatchObject({ code: 0, stderr: '' });
+    expect(JSON.parse(created.stdout).metadata.annotations).toBeUndefined();
+  },
+);
 
 test('the image adds less than 15 MB to its base', async () => {
   const sum = "fs.readdirSync('/app',{recursive:true}).reduce((n,f)=>n+fs.statSync('/app/'+f).size,0)";

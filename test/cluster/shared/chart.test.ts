@@ -13,7 +13,8 @@ const template = (values: object | string, ...flags: string[]) =>
 
 async function render(values: object | string) {
   const objects = parseAllDocuments(await output(template(values))).map((document) => document.toJS());
-  return { objects, find: (kind: string) => objects.find((object) => object.kind === kind) };
+  const webhooks = objects.filter(({ metadata }) => metadata.labels['app.kubernetes.io/name'] === 'probeguard');
+  return { objects, find: (kind: string) => webhooks.find((object) => object.kind === kind) };
 }
 
 test('it renders the same bytes every time, with no caBundle and no data in the Secret', async () => {
@@ -65,7 +66,9 @@ test('the values that users expect arrive, and the API server accepts the result
       ['kube-system', 'kube-node-lease', 'default', '123', 'on'],
     ]);
   }
-  expect(await kubectl('create -f - --dry-run=server', listOf(...objects))).toMatchObject({ code: 0, stderr: '' });
+  // The shared release has the CRD already.
+  const fresh = objects.filter(({ kind }) => kind !== 'CustomResourceDefinition');
+  expect(await kubectl('create -f - --dry-run=server', listOf(...fresh))).toMatchObject({ code: 0, stderr: '' });
 });
 
 test("the ServiceMonitor picks the Service's metrics port", async () => {
@@ -138,6 +141,6 @@ test('the CI example runs, and marks the findings', () =>
       run('bash', ['-eo', 'pipefail', '-c', step.run], { env: { PATH: `${folder}:${process.env.PATH}` } }),
     );
     expect(printed).toMatch(
-      /^::warning file=examples\/shared-endpoint.yaml,line=17,title=shared-endpoint::.*1 workload: no findings\n$/s,
+      /^::warning file=examples\/shared-endpoint.yaml,line=17,title=shared-endpoint::.*2 workloads: no findings\n$/s,
     );
   }));

@@ -7,7 +7,10 @@ import { deleteNamespaces, dryRun, get, IMAGE, kubectl, must, podsOf } from './k
 export const RELEASE = 'probeguard-test';
 /** The release's own namespace. */
 export const HOME = 'probeguard-test';
-export const SELECTOR = `app.kubernetes.io/instance=${RELEASE}`;
+const INSTANCE = `app.kubernetes.io/instance=${RELEASE}`;
+/** The webhook's objects, and the observer's. */
+export const SELECTOR = `${INSTANCE},app.kubernetes.io/name=probeguard`;
+export const OBSERVER = `${INSTANCE},app.kubernetes.io/name=probeguard-observer`;
 export const HOST = `${RELEASE}.${HOME}.svc`;
 export const CONFIGURATIONS = ['mutating', 'validating'].map((type) => `${type}webhookconfiguration/${RELEASE}`);
 
@@ -45,11 +48,11 @@ export async function installAsReadmeSays() {
 export async function uninstall() {
   await output(helm(`uninstall ${RELEASE} --ignore-not-found`));
   // During its preStop sleep, an old replica would still fill the next release's Secret. One that has ended needs no signal.
-  const { items } = await get(`pods -n ${HOME} -l ${SELECTOR}`);
+  const { items } = await get(`pods -n ${HOME} -l ${INSTANCE}`);
   await Promise.all(
     items.map(({ metadata }: any) => kubectl(`exec -n ${HOME} ${metadata.name} -- node -e process.kill(1)`)),
   );
-  await kubectl(`delete pods -n ${HOME} -l ${SELECTOR} --grace-period=0 --force`);
+  await kubectl(`delete pods -n ${HOME} -l ${INSTANCE} --grace-period=0 --force`);
 }
 
 export async function cleanUp() {
@@ -60,7 +63,7 @@ export async function cleanUp() {
 /** The kind of each object in the cluster, of any kind at all, that has the release's label. */
 export async function ownedKinds(): Promise<string[]> {
   const resources = (await must('api-resources --verbs=list,delete -o name')).trim().split('\n');
-  const { items } = await get(`${resources.join(',')} -A -l ${SELECTOR}`);
+  const { items } = await get(`${resources.join(',')} -A -l ${INSTANCE}`);
   // On 1.30, kubectl shows an empty list of admission policies as an item with no name.
   return items.filter(({ metadata }: any) => metadata.name).map(({ kind }: any) => kind);
 }

@@ -1,0 +1,33 @@
+import { observe } from '../observe/observe.js';
+import { createLogger, flushLog } from '../server/logger.js';
+import { withCluster, type ClusterFlags } from './connect.js';
+import { loadPolicy } from './policy-file.js';
+import { UsageError } from './usage-error.js';
+
+export interface ObserveFlags extends Omit<ClusterFlags, 'namespace'> {
+  host: string;
+  healthPort: number;
+  logLevel: string;
+  policy?: string;
+  excludeNamespace?: string[];
+  writesPerSecond: number;
+  policyReports: boolean;
+  owner?: string;
+}
+
+export function runObserve(flags: ObserveFlags): Promise<number> {
+  const stop = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => stop.abort());
+
+  return withCluster(flags, async ({ api }) => {
+    const policy = await loadPolicy(flags.policy);
+    const excludedNamespaces = ['kube-system', 'kube-node-lease', ...(flags.excludeNamespace ?? [])];
+    const options = { ...flags, api, policy, excludedNamespaces, log: createLogger(flags.logLevel) };
+    await observe(options, stop.signal).catch((error: unknown) => {
+      const { syscall, message } = error as NodeJS.ErrnoException;
+      throw syscall ? new UsageError(`cannot listen: ${message}`) : error;
+    });
+    await flushLog();
+    process.exit(0);
+  });
+}

@@ -1,0 +1,95 @@
+import type { ContainerReport, Timing } from '../incidents/probe-report.js';
+import { hasGoneWrong, type DiagnosedFinding, type Diagnosis } from '../observe/why/diagnosis.js';
+import { stringify } from './json.js';
+import { inert, plural, titleOf } from './report.js';
+import type { Colors } from './text.js';
+
+export interface WhyReport {
+  diagnoses: Diagnosis[];
+  /** What could not be read. */
+  gaps: string[];
+  /** For a whole namespace, where a workload with nothing wrong gets one line. */
+  isOverview: boolean;
+}
+
+export function renderWhyJson({ diagnoses, gaps }: WhyReport): string {
+  const rows = <Row>(of: (diagnosis: Diagnosis) => Row[]): Row[] =>
+    diagnoses.flatMap((diagnosis) => {
+      const { kind, namespace, name } = diagnosis;
+      return of(diagnosis).map((row) => ({ kind, namespace, name, ...row }));
+    });
+  return stringify({
+    findings: rows(({ findings }) => findings.map((finding) => ({ ...finding, file: null, line: null }))),
+    notices: rows(({ notices }) => notices.map(({ message }) => ({ message, file: null, line: null }))),
+    errors: gaps.map((message) => ({ message, file: null, line: null })),
+    workloads: rows((one) => [{ hasGoneWrong: hasGoneWrong(one), pods: one.pods, since: one.since }]),
+    measurements: rows(({ measurements }) => measurements.map(({ name, ...rest }) => ({ container: name, ...rest }))),
+    unmeasured: rows(({ unmeasured }) => unmeasured.map((reason) => ({ reason }))),
+  });
+}
+
+export function renderWhyText({ diagnoses, gaps, isOverview }: WhyReport, colors: Colors): string {
+  const isDetailed = (diagnosis: Diagnosis): boolean => !isOverview || hasGoneWrong(diagnosis);
+  const heading = (diagnosis: Diagnosis): string => headingOf(diagnosis, gaps.length > 0, colors);
+  const sections = diagnoses.filter(isDetailed).map((one) => [heading(one), ...detailsOf(one, colors)].join('\n'));
+  const brief = diagnoses.filter((one) => !isDetailed(one)).map(heading);
+  const blind = diagnoses.filter(({ unmeasured }) => unmeasured.length > 0);
+  const unmeasured = (blind[0]?.unmeasured ?? []).map(
+    (reason) => `Unmeasured${isOverview ? ` in ${plural(blind.length, 'workload')}` : ''}: ${reason}.`,
+  );
+  const since = diagnoses
+    .map((one) => one.since)
+    .sort()
+    .at(-1);
+  const reach = since ? `This looks back to ${since}: Events last an hour by default.` : 'No workload runs here.';
+  const parts = [brief.join('\n'), ...sections, [reach, ...unmeasured].map(colors.dim).join('\n')];
+  return `${parts.filter(Boolean).join('\n\n')}\n`;
+}
+
+function headingOf(diagnosis: Diagnosis, hasGaps: boolean, colors: Colors): string {
+  const { ready, total } = diagnosis.pods;
+  const count = diagnosis.findings.filter(({ basis }) => basis !== 'spec').length;
+  const nothing = hasGaps
+    ? 'nothing wrong in what could be read'
+    : `nothing has gone wrong${ready < total ? ' so far' : ''}`;
+  const verdict = count > 0 ? colors.red(`${plural(count, 'thing')} went wrong`) : colors.green(nothing);
+  const pods = total === 0 ? 'no Pod runs' : `${ready} of ${plural(total, 'Pod')} ready`;
+  return `${colors.bold(inert(titleOf(diagnosis)))}: ${verdict}; ${pods}`;
+}
+
+function detailsOf({ findings, measurements }: Diagnosis, colors: Colors): string[] {
+  const happened = findings.filter(({ basis }) => basis !== 'spec').flatMap((one) => ['', ...describe(one, colors)]);
+  const inSpec = findings
+    .filter(({ basis }) => basis === 'spec')
+    .flatMap(({ rule, message, fix }) => [`    ${colors.yellow(rule)}: ${inert(message)}`, `      fix: ${inert(fix)}`]);
+  const measured = measurements.flatMap(describeMeasurements).map((line) => `    ${inert(line)}`);
+  const section = (title: string, lines: string[]): string[] => (lines.length > 0 ? ['', `  ${title}`, ...lines] : []);
+  return [...happened, ...section('Measured by the observer', measured), ...section('Risks in the spec', inSpec)];
+}
+
+function describe({ rule, basis, message, evidence, fix }: DiagnosedFinding, colors: Colors): string[] {
+  return [
+    `  ${colors.red(rule)}${basis === 'suspected' ? ' (suspected)' : ''}`,
+    `    ${inert(message)}`,
+    ...evidence.map((line, index) => `    ${colors.dim(index === 0 ? 'evidence:' : '         ')} ${inert(line)}`),
+    `    fix: ${inert(fix)}`,
+  ];
+}
+
+function describeMeasurements({ name, starts, stops, prevented, suggestions }: ContainerReport): string[] {
+  const kills = prevented.starts + prevented.restarts;
+  return [
+    describeTimings('start', starts),
+    describeTimings('stop', stops),
+    kills > 0 && `probeguard's patches prevented about ${plural(kills, 'kill')}`,
+    ...suggestions.map(({ setting, message }) => `${setting}: ${message}`),
+  ].flatMap((line) => (line ? [`${name}: ${line}`] : []));
+}
+
+function describeTimings(noun: string, timings: Timing[]): string | undefined {
+  if (timings.length === 0) return undefined;
+  const seconds = timings.map((timing) => timing.seconds);
+  const range = [...new Set([Math.min(...seconds), Math.max(...seconds)])].join(' to ');
+  const allowed = timings.at(-1)?.allowedSeconds;
+  return `${plural(timings.length, noun)} took ${range} s${allowed === undefined ? '' : `, of ${allowed} s allowed`}`;
+}
