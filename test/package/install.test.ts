@@ -1,6 +1,7 @@
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { pod, reviewOf, sharedEndpoint } from '../support/objects.js';
 import { output, run, withFolder } from '../support/process.js';
 import { withServer } from '../support/server.js';
@@ -20,10 +21,27 @@ const SOURCES = {
   },
 };
 
+async function copyCheckout(to: string) {
+  const files = await output(run('git', ['ls-files', '--cached', '--others', '--exclude-standard']));
+  for (const file of files.trim().split('\n')) cpSync(file, `${to}/${file}`);
+}
+
+test('installed as pre-commit installs it, the hook refuses the example', { timeout: 300_000 }, () =>
+  withFolder({}, async (folder) => {
+    await copyCheckout(`${folder}/source`);
+    const url = await SOURCES['a git URL'](`${folder}/source`);
+    const env = { NPM_CONFIG_PREFIX: folder, npm_config_prefix: folder, npm_config_global_prefix: folder };
+    await output(run('npm', ['install', '--prefer-offline', '--install-links', '-g', url], { cwd: folder, env }));
+    const [{ entry, args }] = parse(readFileSync('.pre-commit-hooks.yaml', 'utf8'));
+    const [program, ...words] = entry.split(' ');
+    const { code, stdout } = await run(`${folder}/bin/${program}`, [...words, ...args], { cwd: 'examples' });
+    expect([code, stdout]).toEqual([1, expect.stringContaining('shared-endpoint.yaml:17')]);
+  }),
+);
+
 test.each(Object.entries(SOURCES))('installed from %s, check and serve work', { timeout: 300_000 }, (_, prepare) =>
   withFolder({ 'user/package.json': '{}' }, async (folder) => {
-    const files = await output(run('git', ['ls-files', '--cached', '--others', '--exclude-standard']));
-    for (const file of files.trim().split('\n')) cpSync(file, `${folder}/source/${file}`);
+    await copyCheckout(`${folder}/source`);
     await output(
       run('npm', ['install', '--prefer-offline', await prepare(`${folder}/source`)], { cwd: `${folder}/user` }),
     );
