@@ -3,16 +3,18 @@ import { install } from '../cluster/support/release.js';
 import { benchApiServer } from './api-server.js';
 import { benchAudit } from './audit.js';
 import { benchCommandLine } from './command-line.js';
+import { benchObserver } from './observer.js';
 import { ROUNDS } from './results.js';
 import { benchMemoryGrowth, benchServer } from './server.js';
 
-// The last leaves 5,000 Pods in the cluster.
+// The last two leave thousands of Pods in the cluster.
 const PARTS = {
   server: benchServer,
   memory: benchMemoryGrowth,
   api: benchApiServer,
   cli: benchCommandLine,
   audit: benchAudit,
+  observer: benchObserver,
 };
 
 const wanted = process.argv.slice(2);

@@ -67,6 +67,13 @@ test('a restart with no Event blames no probe', () => {
   expect(rules(without(recording('one-hang'), /will be restarted/))).toEqual(['unexplained-restart']);
 });
 
+test('a storm is still one when the status has forgotten the lives that it ended', () => {
+  const steps = altered(recording('restart-storm'), 'Pod', ({ status }) => {
+    for (const container of status.containerStatuses ?? []) container.lastState = {};
+  });
+  expect(rules(steps)).toEqual(['restart-storm']);
+});
+
 test('a restart that is hours old is over', () => {
   expect(rules(recording('one-hang'), { later: 7200 })).toEqual([]);
 });

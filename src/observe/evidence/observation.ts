@@ -24,6 +24,8 @@ export interface PodRecord {
   history: PodHistory;
   /** Whether somebody deleted it with less than its grace period, which is no fault of the Pod. */
   isCutShort: boolean;
+  /** When its node took it on. */
+  startTime?: Time;
   /** When it stopped being ready, if it once was and no longer is. */
   unreadySince?: Time;
 }

@@ -1,14 +1,16 @@
 import { quote } from '../../base/text.js';
 import type { Life } from '../../incidents/history.js';
-import type { Exit } from '../../incidents/status.js';
+import type { Exit, Time } from '../../incidents/status.js';
 import { allowLongerStart } from './advice.js';
-import { timesOf } from './events.js';
+import { timesOf, type Signal } from './events.js';
 import { timesDuring, type Fact, type Subject, type Verdict } from './observation.js';
 import { latestKill, type Schedule } from './shape.js';
 import { withoutPatch } from './starts.js';
 
 /** For times that are cut to whole seconds, and a kubelet that is busy. */
 const SLACK_SECONDS = 3;
+/** How long after its Pod a container may have started. */
+const IMAGE_PULL_SECONDS = 300;
 
 export interface Kill {
   probe: 'liveness' | 'startup';
@@ -43,18 +45,16 @@ export function killOf(life: Life, subject: Subject): Kill | undefined {
 }
 
 /** A probe that keeps failing uses up the Pod's ration of Events, and then its `Killing` Event is never sent. */
-function inferKill(life: Life, exit: Exit, subject: Subject): Kill | undefined {
-  const probe = subject.shape.startup ? 'startup' : 'liveness';
-  const schedule = subject.shape[probe];
-  if (!schedule || !['completed', 'sigterm', 'sigkill'].includes(exit.cause)) return undefined;
+function inferKill(life: Life, exit: Exit, { shape: { startup, liveness }, events }: Subject): Kill | undefined {
+  if (!['completed', 'sigterm', 'sigkill'].includes(exit.cause)) return undefined;
   const lived = exit.at - life.startedAt;
-  const earliest = schedule.allowance - schedule.period - 1;
-  if (lived < earliest || lived > latestKill(schedule) + schedule.grace + SLACK_SECONDS) return undefined;
-  const neverPassed = life.wasReady === false && (probe === 'liveness' || life.passedStartupAt === undefined);
-  const killedBefore = timesOf(subject.events, `${probe}-kill`).length > 0;
-  const wasFailing = timesOf(subject.events, `${probe}-failure`).length > 0;
-  const isLikely = probe === 'startup' ? neverPassed && wasFailing : killedBefore && !isSeenUp(life, subject);
-  return isLikely ? { probe } : undefined;
+  const fits = (schedule: Schedule, head = 0): boolean =>
+    lived >= schedule.allowance - schedule.period - 1 &&
+    lived <= head + latestKill(schedule) + schedule.grace + SLACK_SECONDS;
+  const gave = (signal: Signal): boolean => timesOf(events, signal).some((time) => time <= exit.at);
+  const neverPassed = life.wasReady === false && life.passedStartupAt === undefined;
+  if (startup && neverPassed && fits(startup) && gave('startup-failure')) return { probe: 'startup' };
+  return liveness && fits(liveness, startup?.allowance) && gave('liveness-kill') ? { probe: 'liveness' } : undefined;
 }
 
 function isSeenUp({ wasReady }: Life, { shape }: Subject): boolean {
@@ -104,12 +104,17 @@ function killedByStartupProbe({ seconds }: Kill, { allowance }: Schedule, { shap
 }
 
 /** The kill that began a crash loop, where the status has forgotten that life and only an Event remembers it. */
-export function forgottenKill({ pod: { unreadySince }, shape, history, events }: Subject): Fact[] {
-  const oldest = history.lives[0];
-  if (unreadySince === undefined || !oldest || !shape.liveness || !(shape.readiness ?? shape.startup)) return [];
-  const reach = latestKill(shape.liveness) - shape.liveness.delay + shape.liveness.grace + SLACK_SECONDS;
-  const at = timesOf(events, 'liveness-kill').find((time) => Math.abs(time - unreadySince) <= reach);
-  // A life that was watched has been counted under its own exit.
-  const isForgotten = at !== undefined && at <= oldest.startedAt;
-  return isForgotten ? [{ type: 'kill', at, phase: 'running', isInferred: true }] : [];
+export function forgottenKill(subject: Subject): Fact[] {
+  const [at] = timesOf(subject.events, 'liveness-kill');
+  const oldest = subject.history.lives[0];
+  if (at === undefined || !oldest || at > oldest.startedAt) return [];
+  return wasUpAt(at, subject) ? [{ type: 'kill', at, phase: 'running', isInferred: true }] : [];
+}
+
+function wasUpAt(time: Time, { pod, shape: { liveness, readiness, startup }, history }: Subject): boolean {
+  if (!liveness) return false;
+  const reach = latestKill(liveness) - liveness.delay + liveness.grace + SLACK_SECONDS;
+  if ((readiness ?? startup) && Math.abs(time - (pod.unreadySince ?? Infinity)) <= reach) return true;
+  if (startup) return history.lives.some(({ wasReady }) => wasReady);
+  return time - (pod.startTime ?? Infinity) > latestKill(liveness) + IMAGE_PULL_SECONDS;
 }

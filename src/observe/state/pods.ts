@@ -51,13 +51,15 @@ export class Pods {
     const status = readStatus(object);
     const history = advance(known?.history, status, { now, isWatched: change !== 'LISTED' });
     if (known && forgetsALife(known.history, history)) known.saved = this.take(known, now);
+    const startTime = timeOf(valueAt(object, ['status', 'startTime']));
     const phase = valueAt(object, ['status', 'phase']);
     const pod: TrackedPod = Object.assign(known ?? { uid, namespace, taken: NOTHING, saved: NOTHING }, {
       parent: controllerOf(object) ?? referenceTo(object),
       shape,
       history,
       isCutShort: known?.isCutShort === true || isCutShort(status, shape),
-      unreadySince: unreadySince(object, status),
+      startTime,
+      unreadySince: unreadySince(status, startTime),
       isReady: status.readiness?.isReady === true,
       isOver: phase === 'Failed' || phase === 'Succeeded',
       changedAt: now,
@@ -136,8 +138,7 @@ function isCutShort({ deletion, containers }: PodStatus, { graceSeconds }: Shape
   return deletion !== undefined && deletion.graceSeconds < graceSeconds && isRunning;
 }
 
-function unreadySince(object: JsonObject, { readiness }: PodStatus): Time | undefined {
-  const startTime = timeOf(valueAt(object, ['status', 'startTime'])) ?? Infinity;
+function unreadySince({ readiness }: PodStatus, startTime = Infinity): Time | undefined {
   return readiness && !readiness.isReady && readiness.since > startTime + FIRST_STATUS_SECONDS
     ? readiness.since
     : undefined;

@@ -45,10 +45,12 @@ describe.concurrent('on real Pods', () => {
     ['held-by-startup-probe', 'HeldByStartupProbe'],
     ['killed-at-grace-end', 'KilledAtGraceEnd'],
     ['prestop-failed', 'PrestopFailed'],
-  ])('%s is in the report, in `why`, in an Event and in the metrics', async (rule, reason) => {
+  ])('%s is in the report, in `why` and `audit`, in an Event and in the metrics', async (rule, reason) => {
     await play(ns, rule);
     await eventually(async () => expect(rulesIn(await probeReport(ns, rule))).toEqual([rule]), SOON);
     expect(await why(ns, `deploy/${rule}`)).toMatchObject({ code: 1, rules: [rule] });
+    const audited = JSON.parse((await probeguard(['audit', '-n', ns, '-o', 'json'])).stdout);
+    expect(audited.findings).toContainEqual(expect.objectContaining({ rule, name: rule, container: 'app' }));
     expect(await announcements(ns, rule)).toMatchObject([{ type: 'Warning', reason, count: 1 }]);
     const series = `probeguard_observed_finding_last_seen_timestamp_seconds{rule="${rule}",workload_namespace="${ns}"`;
     expect(sumOf(await metrics(), series)).toBeGreaterThan(Date.now() / 1000 - 300);

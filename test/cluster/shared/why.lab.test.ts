@@ -21,7 +21,12 @@ test.concurrent.each<[Scenario, RegExp]>([
   await play(ns, rule);
   await eventually(async () => {
     const answer = await why(ns, `deploy/${rule}`);
-    expect(answer).toMatchObject({ code: 1, rules: [rule], measurements: [], unmeasured: [{ name: rule }] });
+    expect(answer, JSON.stringify(answer.causes)).toMatchObject({
+      code: 1,
+      rules: [rule],
+      measurements: [],
+      unmeasured: [{ name: rule }],
+    });
     expect(answer.causes[0]).toMatchObject({ kind: 'Deployment', container: 'app', fix: expect.stringMatching(/\w/) });
     expect(answer.causes[0].evidence.join('\n')).toMatch(evidence);
   }, 30);

@@ -8,8 +8,9 @@ const OBEY = 'trap "exit 0" TERM';
 const SERVE = 'mkdir -p /www; touch /www/livez /www/readyz; httpd -p 8080 -h /www';
 const IDLE = 'sleep 9999 & wait';
 const shell = (...steps: string[]) => ['sh', '-c', steps.join('; ')];
+/** Patient with a busy machine. A refused connection fails at once all the same. */
 const every = (path: string, failureThreshold: number) =>
-  http(path, 8080, { periodSeconds: 1, timeoutSeconds: 1, failureThreshold });
+  http(path, 8080, { periodSeconds: 1, timeoutSeconds: 10, failureThreshold });
 
 /** Has no finding, and needs no patch. */
 export const app = (fields: any = {}) => ({
