@@ -9,12 +9,12 @@ export function groupingFor(text: string): Grouping {
   if (text === 'namespace') return ({ namespace }) => namespace;
   if (['release', 'helm-release', 'helm'].includes(text)) return releaseOf;
   const key = text.replace(/^label[:=]/, '');
-  return (workload, namespaceLabels) => textOf(labelsOf(workload)[key] ?? namespaceLabels[key]);
+  return (workload, namespaceLabels) => textOf(labelsOf(workload, namespaceLabels)[key]);
 }
 
-/** Teams label the workload, its template or both. */
-export function labelsOf({ object, pod }: Workload): JsonObject {
-  return { ...pod.labels, ...(valueAt(object, ['metadata', 'labels']) as JsonObject | undefined) };
+/** Teams label the workload, its template or the namespace. The first of these wins. */
+export function labelsOf({ object, pod }: Workload, namespaceLabels: JsonObject = {}): JsonObject {
+  return { ...namespaceLabels, ...pod.labels, ...(valueAt(object, ['metadata', 'labels']) as JsonObject | undefined) };
 }
 
 function releaseOf(workload: Workload): string | undefined {

@@ -31,7 +31,7 @@ export class Inventory {
       kind === 'Pod' && controller ? (this.goBetweens.get(keyOf(namespace, controller)) ?? controller) : workload;
     const audit = this.auditOf(namespace, owner);
     if (owner === workload) audit.uid = valueAt(workload.object, ['metadata', 'uid']);
-    if (!audit.hasTemplate && (this.options.selector?.(labelsOf(workload)) ?? true)) {
+    if (!audit.hasTemplate && (this.options.selector?.(labelsOf(workload, namespaceLabels)) ?? true)) {
       audit.isSelected = true;
       audit.group ??= this.options.grouping?.(workload, namespaceLabels);
       this.options.onSelected?.(workload, owner, context);

@@ -1,7 +1,16 @@
 import { valueAt } from '../base/json.js';
 import { quote, shellCommand } from '../base/text.js';
 import type { ContainerReport } from '../incidents/probe-report.js';
-import { evaluate, findKind, type Context, type Controller, type Evaluation, type Workload } from '../policy/index.js';
+import {
+  asWritten,
+  evaluate,
+  findKind,
+  type Context,
+  type Controller,
+  type Evaluation,
+  type Finding,
+  type Workload,
+} from '../policy/index.js';
 import { reported, type ReportedFinding, type WorkloadResult } from '../results/result.js';
 import { expiringInAnnotations } from './expiry.js';
 
@@ -26,6 +35,7 @@ export class WorkloadAudit {
   observed: { findings: ReportedFinding[]; containers: ContainerReport[] } | undefined;
   private restartedBy: string | undefined;
   private readonly findings = new Map<string, ReportedFinding>();
+  private readonly inTemplate = new Set<string>();
   private readonly notices = new Set<string>();
   /** The Pods that lack a patch, by rule and container. */
   private readonly unpatched = new Map<string, Unpatched>();
@@ -45,15 +55,27 @@ export class WorkloadAudit {
     const canRestart = spec('updateStrategy', 'type') !== 'OnDelete' && spec('paused') !== true && !workload.controller;
     this.restartedBy = canRestart ? findKind(workload.groupKind)?.restartedBy : undefined;
     this.hasTemplate = workload.pod.containers.length > 0;
-    this.addUnrepaired(workload, evaluate(workload, context), context);
+    const evaluation = evaluate(workload, context);
+    for (const finding of evaluation.findings) this.inTemplate.add(keyOf(finding));
+    this.addUnrepaired(workload, evaluation, context);
   }
 
   addPod(pod: Workload, context: Context): void {
     const evaluation = evaluate(pod, context);
-    if (!this.hasTemplate) this.addUnrepaired(pod, evaluation, context);
+    // It would be created again from what its owner wrote, not from what a patch made of it.
+    const written =
+      evaluation.recorded.length > 0 ? evaluate({ ...pod, pod: asWritten(pod.pod) }, context) : evaluation;
+    if (!this.hasTemplate) this.addUnrepaired(pod, written, context);
+    // A Pod can have what its template lacks, such as the readiness gate that a cloud gives it.
+    else
+      this.addFindings(
+        written.findings
+          .filter((one) => one.action === 'warn' && !this.inTemplate.has(keyOf(one)))
+          .map((one) => reported(one)),
+      );
     for (const finding of evaluation.findings) {
       if (!finding.patch) continue;
-      const key = `${finding.rule}:${finding.container.name}`;
+      const key = keyOf(finding);
       const entry = this.unpatched.get(key) ?? { finding: reported(finding), summary: finding.patch.summary, pods: [] };
       entry.pods.push(pod.name);
       this.unpatched.set(key, entry);
@@ -100,9 +122,12 @@ export class WorkloadAudit {
   private addUnrepaired(workload: Workload, { findings, notices }: Evaluation, { policy, today }: Context): void {
     const unrepaired = findings.filter(({ action }) => action !== 'patch').map((finding) => reported(finding));
     const expiring = policy.allowAnnotations ? expiringInAnnotations(workload, today) : [];
-    for (const finding of [...unrepaired, ...expiring])
-      this.findings.set(`${finding.rule} ${finding.message}`, finding);
+    this.addFindings([...unrepaired, ...expiring]);
     for (const { message } of notices) this.notices.add(message);
+  }
+
+  private addFindings(findings: ReportedFinding[]): void {
+    for (const finding of findings) this.findings.set(`${finding.rule} ${finding.message}`, finding);
   }
 
   private restartCommand(pods: string[]): string {
@@ -115,6 +140,10 @@ export class WorkloadAudit {
     const first = this.isRefused ? 'mend what would be refused, then ' : '';
     return `${first}delete and recreate it from its own file: ${kubectl('replace --force', '-n', this.namespace, '-f', 'FILE')}`;
   }
+}
+
+function keyOf({ rule, container }: Finding): string {
+  return `${rule}:${container.name}`;
 }
 
 function lastingCure({ fix }: ReportedFinding): string {

@@ -46,7 +46,7 @@ export function runAudit(flags: AuditFlags): Promise<number> {
       onProgress,
     };
     const found = await audit(api, options).finally(() => showProgress(''));
-    tellLimits(found);
+    tellLimits(found, flags);
     const report = {
       ...found,
       errors: found.gaps.map((gap) => new InputError(gap, context)),
@@ -71,7 +71,15 @@ function selectorFrom(text: string | undefined): Selector | undefined {
   }
 }
 
-function tellLimits({ skipped, gaps, unobserved }: Audit): void {
+function tellLimits(
+  { results, skipped, gaps, unobserved }: Audit,
+  { selector, groupBy, exemptions }: AuditFlags,
+): void {
+  const workloads = results.filter(({ kind }) => kind !== 'Policy');
+  if (selector && !exemptions && workloads.length === 0) tell(`no workload matches ${selector}`);
+  if (groupBy && workloads.length > 0 && workloads.every(({ group }) => !group)) {
+    tell(`no workload is in a group by ${groupBy}; --group-by takes namespace, release or label:KEY`);
+  }
   if (skipped.length > 0) tell(`left out, as the webhook leaves them out: ${skipped.join(', ')}`);
   if (unobserved) tell(`only specs are judged, because ${unobserved}; probeguard why tells what has happened`);
   gaps.forEach(tell);

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { valueAt, type JsonObject } from '../base/json.js';
 import { KubeApi } from './api.js';
@@ -52,7 +52,8 @@ export function connectWithFiles(files: readonly string[], wanted?: string, env:
 
 function clusterOf(entry: Entry, env: NodeJS.ProcessEnv): JsonObject {
   const { server, 'proxy-url': proxy, 'certificate-authority-data': authority } = entry.fields;
-  const address = String(server).replace(/^(?!https?:\/\/)/, 'https://');
+  const hasTls = authority ?? entry.fields['certificate-authority'] ?? entry.fields['insecure-skip-tls-verify'];
+  const address = String(server).replace(/^(?!https?:\/\/)/, hasTls ? 'https://' : 'http://');
   if (typeof server !== 'string' || !URL.canParse(address)) throw new ClusterError('the cluster has no valid server');
   return {
     ...entry.fields,
@@ -77,9 +78,16 @@ function userOf(entry: Entry): JsonObject & { exec?: PluginSettings } {
     as: undefined,
     'client-certificate': pathAt(entry, 'client-certificate'),
     'client-key': pathAt(entry, 'client-key'),
-    token: readFileAt(entry, 'tokenFile')?.toString().trim() || fields.token || undefined,
+    token: tokenOf(entry),
     exec: exec && { ...exec, command: /[/\\]/.test(command) ? resolve(folder, command) : command },
   };
+}
+
+/** The file wins, unless it is missing and the token is written out too. */
+function tokenOf(entry: Entry): unknown {
+  const written = entry.fields.token || undefined;
+  if (written && !existsSync(pathAt(entry, 'tokenFile') ?? '')) return written;
+  return readFileAt(entry, 'tokenFile')?.toString().trim() || written;
 }
 
 function impersonationOf(user: JsonObject): Record<string, string[]> {

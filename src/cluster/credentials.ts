@@ -19,8 +19,12 @@ export class Credentials extends KubeConfig {
     options.headers = { ...(options.headers as object), ...this.impersonation, 'user-agent': 'probeguard' };
     // The client makes a new agent for each request. Only a renewed client certificate needs one.
     const cert = String(options.cert);
-    if (this.pool?.cert !== cert)
-      this.pool = { agent: Object.assign(options.agent as Agent, { keepAlive: true }), cert };
+    if (this.pool?.cert !== cert) {
+      const agent = Object.assign(options.agent as Agent, { keepAlive: true });
+      // Go trusts an intermediate CA without its root.
+      agent.options.allowPartialTrustChain = true;
+      this.pool = { agent, cert };
+    }
     options.agent = this.pool.agent;
   }
 

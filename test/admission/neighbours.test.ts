@@ -16,6 +16,14 @@ describe('a container beside the main one', () => {
   test.each<[string, object[], object, unknown[], number]>([
     ['sleeps as long', [sleeping('app', 20), { name: 'proxy' }], {}, [20, 20], 50],
     ['follows a sleep in a script', [scripted('touch /stop; sleep 12.5'), { name: 'proxy' }], {}, [undefined, 13], 43],
+    ['adds up its sleeps', [scripted('sleep 9; drain || true; sleep 9'), { name: 'proxy' }], {}, [undefined, 18], 48],
+    [
+      'leaves out one that may not run',
+      [scripted('if busy; then sleep 25; fi'), { name: 'proxy' }],
+      {},
+      [undefined, 5],
+      35,
+    ],
     ['stops at the grace period as written', [scripted('sleep 1h'), { name: 'proxy' }], {}, [undefined, 30], 60],
     ["never sleeps less than the policy's", [sleeping('app', 1), { name: 'proxy' }], {}, [1, 5], 35],
     ['never lengthens the main one', [{ name: 'app' }, sleeping('proxy', 20)], {}, [5, 20], 35],
@@ -26,6 +34,13 @@ describe('a container beside the main one', () => {
     const { result } = admit(pod(containers, extras));
     expect([sleepsOf(result), result.spec.terminationGracePeriodSeconds]).toEqual([sleeps, grace]);
   });
+});
+
+test("a proxy's own sleep that is shorter than the one added to the main container gets a warning", () => {
+  const metadata = { annotations: { 'probeguard/prestop-seconds': '60' } };
+  expect(admit(pod([{ name: 'app' }, { name: 'proxy', lifecycle: sleepHook(20) }], { metadata })).warnings).toContain(
+    'short-prestop: container "proxy" sleeps 20 s in preStop, less than the 60 s that "app" gets, so it stops while that still serves; sleep 80 s',
+  );
 });
 
 test.each([

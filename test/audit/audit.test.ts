@@ -53,6 +53,19 @@ describe.concurrent('what is listed', () => {
     ]);
   });
 
+  test('a bare Pod that mode patch softened would still be refused from its file', async () => {
+    const { brief, namespaces } = await audit([SHOP, admit(inShop(pod(sharedEndpoint())), { mode: 'patch' }).result]);
+    expect([brief, namespaces[0].canEnforce]).toEqual([['web shared-endpoint deny'], false]);
+  });
+
+  test('a readiness gate that only the Pods have is found, once', async () => {
+    const gated = ['web-0', 'web-1'].map((name) => podOf('StatefulSet', soundContainer(), name));
+    for (const { spec } of gated) spec.readinessGates = [{ conditionType: 'cloud.google.com/load-balancer-neg-ready' }];
+    expect((await audit([SHOP, inShop(make.workload('StatefulSet', soundContainer())), ...gated])).brief).toEqual([
+      'web short-prestop warn',
+    ]);
+  });
+
   test('a postponed Pod lacks nothing, and one that is not postponed is named', async () => {
     const container = slowStarter({ livenessProbe: make.exec('a'), lifecycle: make.sleepHook(5) });
     const { findings } = await audit([
@@ -114,8 +127,9 @@ describe.concurrent('teams', () => {
   test.each([
     ['team=checkout', ['cart']],
     ['team in (find, checkout)', ['index', 'cart']],
-    ['team,team!=find', ['cart']],
-    ['!team', ['web']],
+    ['team,team!=find', ['cart', 'web']],
+    ['team=retail', ['web']],
+    ['!team', []],
     ['team notin (find),app==web', ['web']],
   ])('-l %s picks %j', async (selector, names) => {
     expect((await audit(CLUSTER, '-A', '-l', selector)).findings.map(({ name }: any) => name)).toEqual(names);
@@ -190,7 +204,7 @@ test.concurrent('--exemptions lists each with its place, and marks those that ex
       deployment(sharedEndpoint(), { name: 'b', metadata: exempt('missing-prestop, hasty-liveness') }),
       exempt('shared-endpoint:app', { 'probeguard/exempt-reason': 'soon' }),
     ),
-    inShop(pod(sharedEndpoint(), { name: 'c' }), exempt('shared')),
+    inShop(pod(sharedEndpoint(), { name: 'c' }), exempt('shared, shell-pid1')),
   ];
   const listed = await audit(objects, '--exemptions', '--fail-on=warn');
   expect(
@@ -204,6 +218,7 @@ test.concurrent('--exemptions lists each with its place, and marks those that ex
     ['b', 'template annotations', 'missing-prestop', null, null, 'used'],
     ['b', 'template annotations', 'hasty-liveness', null, null, 'unused'],
     ['c', 'annotations', 'shared', null, null, 'ignored'],
+    ['c', 'annotations', 'shell-pid1', null, null, 'unused'],
   ]);
   expect([listed.code, listed.brief]).toEqual([
     1,
@@ -211,6 +226,7 @@ test.concurrent('--exemptions lists each with its place, and marks those that ex
       'exemptions[1] unused-exemption warn',
       'exemptions[2] exemption-expiry warn',
       'b unused-exemption warn',
+      'c unused-exemption warn',
       'c unused-exemption warn',
     ],
   ]);

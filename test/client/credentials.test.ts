@@ -5,6 +5,7 @@ import { connect } from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { proxyFor } from '../../src/cluster/proxy.js';
 import { failure, namespaceNamed, withApiServer, type ApiServer } from '../support/api-server.js';
+import { certificateFor } from '../support/certificates.js';
 import { probeguard, withFolder } from '../support/process.js';
 
 const objects = [namespaceNamed('shop')];
@@ -129,6 +130,32 @@ test.concurrent.each([
   withApiServer({ objects }, async (server) => {
     expect(await auditAs(server, user)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
     expect(server.requests).toEqual([]);
+  }),
+);
+
+test.concurrent('a token stands in for a token file that is missing', () =>
+  withApiServer({ objects }, async (server) => {
+    await auditAs(server, { token: 'written', tokenFile: 'gone' });
+    expect(headersOf(server, 'authorization')).toEqual(['Bearer written']);
+  }),
+);
+
+test.concurrent('a server with no scheme and no CA is plain HTTP', () =>
+  withApiServer({ objects, isPlain: true }, async (server) => {
+    expect(
+      (await auditAs(server, {}, { server: `127.0.0.1:${server.port}`, 'certificate-authority-data': undefined })).code,
+    ).toBe(0);
+  }),
+);
+
+test.concurrent('a trusted certificate needs no root above it, and an untrusted one is refused', () =>
+  withApiServer({ objects }, async (server) => {
+    const trusting = (pem: string) => auditAs(server, {}, { 'certificate-authority-data': btoa(pem) });
+    expect((await trusting(server.cert)).code).toBe(0);
+    expect(await trusting((await certificateFor('127.0.0.1')).ca)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('certificate'),
+    });
   }),
 );
 

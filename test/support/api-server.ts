@@ -75,7 +75,7 @@ async function start({ objects: given = [], intercept, isPlain, host = '127.0.0.
       probeguard([...args, '--kubeconfig=config'], { cwd, ...options }),
     );
   const close = () => listener.close().closeAllConnections();
-  return { objects, requests, port, kubeconfig, ask, close };
+  return { objects, requests, port, cert, kubeconfig, ask, close };
 }
 
 const resourceOf = ({ kind }: any) => `${kind.toLowerCase()}s`;

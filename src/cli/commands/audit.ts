@@ -7,7 +7,10 @@ import { clusterCommand, failOnOption, formatOption, online } from './options.js
 export function addAuditCommands(program: Command): void {
   clusterCommand(program, 'audit', 'report on what runs in a cluster, and write nothing')
     .option('-A, --all-namespaces', 'every namespace')
-    .option('-l, --selector <selector>', 'only workloads with these labels, on themselves or their template')
+    .option(
+      '-l, --selector <selector>',
+      'only workloads with these labels, on themselves, their template or their namespace',
+    )
     .option('--group-by <what>', 'namespace, release (of Helm) or label:KEY')
     .option('--exemptions', 'list the exemptions, and mark those that exempt nothing')
     .option('--policy <file>', 'in place of the installed policy')

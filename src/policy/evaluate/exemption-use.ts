@@ -4,7 +4,7 @@ import type { Container } from '../pod/pod.js';
 import type { Workload } from '../pod/workload.js';
 import { EXEMPT, isExempt, readAnnotations } from '../settings/annotations.js';
 import { coversRule, exemptionsFor } from '../settings/exemptions.js';
-import { DEFAULT_POLICY, type Exemption } from '../settings/policy.js';
+import type { Exemption } from '../settings/policy.js';
 import { evaluate } from './evaluate.js';
 import type { Context } from './types.js';
 
@@ -62,9 +62,14 @@ function entriesOf(
 ): Omit<AnnotatedExemption, 'isOnTemplate'>[] {
   const text = annotations[EXEMPT];
   if (typeof text !== 'string') return [];
-  const valid = [...readAnnotations({ [EXEMPT]: text }, DEFAULT_POLICY, today).exempt];
+  const entries = text.split(/[,\n]/).map((entry) =>
+    entry
+      .split(':')
+      .map((part) => part.trim())
+      .join(':'),
+  );
   const inForce = readAnnotations(annotations, policy, today).exempt;
-  return (valid.length > 0 ? valid : [text]).map((entry) => {
+  return [...new Set(entries)].filter(Boolean).map((entry) => {
     const alone = { exempt: new Set([entry]) };
     const isInForce = inForce.has(entry);
     const isUsed =

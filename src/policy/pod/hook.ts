@@ -11,11 +11,21 @@ export interface Hook {
 }
 
 export interface Sleep {
+  /** With the longest of the sleeps that may not run. */
   seconds: number;
+  /** Only those that always run. */
+  sureSeconds: number;
   /** Whether the hook ends with that: it has no loop, and nothing else in it takes time. */
   isExact: boolean;
 }
 
+/** Where a hook closes the server's listener. */
+export interface Stop {
+  command: Command;
+  afterSeconds: number;
+}
+
+const STOP_SIGNAL = /^(-|--signal=)?(sig)?(term|quit|int|kill|15|3|2|9)$/i;
 const UNITS: Record<string, number> = { '': 1, s: 1, m: 60, h: 3600 };
 const INSTANT_PROGRAMS = ['echo', 'touch', 'rm', 'true', 'set', 'date', 'printf', 'exit'];
 
@@ -26,25 +36,31 @@ export function readHook(hook: Fields): Hook {
 
 /** How long a hook sleeps, wherever in its script. Undefined where the spec shows no sleep. */
 export function sleepOf(hook: Hook | undefined): Sleep | undefined {
-  if (!hook?.command)
-    return hook?.sleepSeconds === undefined ? undefined : { seconds: hook.sleepSeconds, isExact: true };
-  const script = scriptOf(hook.command);
-  const sleeps = script?.commands.map(secondsOf).filter((seconds) => seconds !== undefined) ?? [];
-  if (!script || sleeps.length === 0) return undefined;
-  const { commands, branches, loops } = script;
-  const isQuick = (command: Command): boolean =>
-    secondsOf(command) !== undefined || INSTANT_PROGRAMS.includes(command.program) || stopsServer(command);
-  return {
-    seconds: branches ? Math.max(...sleeps) : sleeps.reduce((sum, seconds) => sum + seconds),
-    isExact: !branches && !loops && commands.every(isQuick),
-  };
+  const seconds = hook?.sleepSeconds;
+  if (!hook?.command) return seconds === undefined ? undefined : { seconds, sureSeconds: seconds, isExact: true };
+  const commands = scriptOf(hook.command)?.commands ?? [];
+  if (commands.every((command) => secondsOf(command) === undefined)) return undefined;
+  let [sureSeconds, maybeSeconds, isExact] = [0, 0, true];
+  for (const [index, command] of commands.entries()) {
+    const length = secondsOf(command);
+    const isSure = !command.isInBranch && commands[index - 1]?.operator !== '||';
+    if (isSure) sureSeconds += length ?? 0;
+    else maybeSeconds = Math.max(maybeSeconds, length ?? 0);
+    isExact &&= isSure && (length !== undefined || INSTANT_PROGRAMS.includes(command.program) || stopsServer(command));
+  }
+  return { seconds: sureSeconds + maybeSeconds, sureSeconds, isExact };
 }
 
-/** The command that closes the server's listener, if the hook comes to it before any sleep. */
-export function stopBeforeSleep(hook: Hook | undefined): Command | undefined {
-  const commands = (hook?.command && scriptOf(hook.command)?.commands) ?? [];
-  const first = commands.find((command) => !INSTANT_PROGRAMS.includes(command.program));
-  return first && stopsServer(first) ? first : undefined;
+/** Undefined unless the hook comes to such a command through nothing but sleeps. */
+export function stopIn(hook: Hook | undefined): Stop | undefined {
+  let afterSeconds = 0;
+  for (const command of (hook?.command && scriptOf(hook.command)?.commands) ?? []) {
+    if (stopsServer(command)) return { command, afterSeconds };
+    const seconds = INSTANT_PROGRAMS.includes(command.program) ? 0 : secondsOf(command);
+    if (seconds === undefined || command.isInBranch) return undefined;
+    afterSeconds += seconds;
+  }
+  return undefined;
 }
 
 function secondsOf({ program, args: [duration = ''], operator }: Command): number | undefined {
@@ -57,6 +73,7 @@ function stopsServer({ program, args }: Command): boolean {
   if (['nginx', 'openresty'].includes(program)) return /(^| )-s (quit|stop)\b/.test(line);
   if (['apachectl', 'apache2ctl', 'httpd', 'catalina.sh'].includes(program)) return /\bstop\b/.test(line);
   // Any other signal, such as 0 or USR1, means what the program makes of it.
-  const signal = /^-(?:s )?(?:SIG)?([A-Z][A-Z\d]+|\d+)\b/.exec(line)?.[1] ?? 'TERM';
-  return ['kill', 'pkill', 'killall'].includes(program) && /^(TERM|QUIT|INT|KILL|15|3|2|9)$/.test(signal);
+  const flags = args.filter((arg, index) => arg.startsWith('-') || ['-s', '--signal'].includes(args[index - 1] ?? ''));
+  const signals = flags.filter((flag) => !/^(-[sfxq]+|--signal|--)$/.test(flag));
+  return ['kill', 'pkill', 'killall'].includes(program) && signals.every((flag) => STOP_SIGNAL.test(flag));
 }

@@ -3,7 +3,7 @@ import { asShellCall, programName } from './shell.js';
 
 /** One simple command of a script. */
 export interface Command {
-  /** Without its folder. */
+  /** Without its folder, and without a wrapper such as `gosu USER`. */
   program: string;
   args: string[];
   /** What follows it, such as `&&`, `|` or `;`. */
@@ -16,71 +16,81 @@ export interface Command {
 
 export interface Script {
   commands: Command[];
-  /** Whether some commands may not run, as with `if` or `||`. */
-  branches: boolean;
   loops: boolean;
 }
+
+type Reading = Script & { depth: number };
 
 /** This bounds the time that a tenant's script can take. Nothing is said of a longer one. */
 const MAX_SCRIPT_LENGTH = 2048;
 const LOOPS = ['while', 'until', 'for'];
-const BRANCHES = ['if', 'case'];
-const KEYWORDS = new Set([...LOOPS, ...BRANCHES, 'then', 'elif', 'else', 'fi', 'do', 'done', 'esac', '{', '}', 'exec']);
-const SEPARATORS = new Set(['&&', '||', ';', ';;', '|', '&', '(', ')']);
+const OPENERS = [...LOOPS, 'if', 'case'];
+const CLOSERS = ['fi', 'esac', 'done'];
+const KEYWORDS = new Set([...OPENERS, ...CLOSERS, 'then', 'elif', 'else', 'do', 'exec']);
+const SEPARATORS = new Set(['&&', '||', ';', ';;', '|', '&', ')']);
+/** With how many words of its own each has before the program. */
+const WRAPPERS = new Map(Object.entries({ env: 0, busybox: 0, nohup: 0, gosu: 1, 'su-exec': 1, timeout: 1 }));
+const SUBSTITUTION = /(?:\$|(?<==))\([^()\n]*\)/g;
 
 const scripts = new WeakMap<readonly string[], Script | undefined>();
 
-/** What a command line runs: the script of `sh -c`, or else itself. Undefined where that cannot be read. */
+/**
+ * What a command line runs: the script of `sh -c`, or else itself. Undefined for a script whose lines do not simply run
+ * in turn, as with a function, a subshell, a here-document or a quote over several lines.
+ */
 export function scriptOf(argv: readonly string[]): Script | undefined {
   if (!scripts.has(argv)) scripts.set(argv, read(argv));
   return scripts.get(argv);
 }
 
-type Reading = Script & { depth: number };
-
 function read(argv: readonly string[]): Script | undefined {
   const text = asShellCall(argv)?.script;
-  if (text === undefined) return { commands: toCommand(argv, ';', false), branches: false, loops: false };
+  if (text === undefined) return { commands: toCommand(argv, ';', false), loops: false };
   if (text.length > MAX_SCRIPT_LENGTH) return undefined;
-  const script: Reading = { commands: [], branches: false, loops: false, depth: 0 };
+  const script: Reading = { commands: [], loops: false, depth: 0 };
+  const lines = text.replaceAll('\\\n', '').replace(SUBSTITUTION, '...').replace(SUBSTITUTION, '...').split('\n');
   try {
-    for (const line of text.replaceAll('\\\n', '').split('\n')) addLine(line, script);
+    return lines.every((line) => addLine(line, script)) ? script : undefined;
   } catch {
     // The parser throws on a broken substitution.
     return undefined;
   }
-  return script;
 }
 
-function addLine(line: string, script: Reading): void {
+/** False where the line cannot be read on its own. */
+function addLine(line: string, script: Reading): boolean {
+  if (/["'({]|<</.test(line.replace(/\\.|"(?:[^"\\]|\\.)*"|'[^']*'|\$\{\w+\}|(^|\s)#.*/g, ''))) return false;
   let words: string[] = [];
   for (const token of [...parse(line, (name) => `$${name}`), { op: ';' }]) {
     if (typeof token === 'string') words.push(token);
     else if ('pattern' in token) words.push(token.pattern);
     else if ('op' in token && !SEPARATORS.has(token.op)) words.push(token.op);
     else if ('op' in token) {
-      const keywords = words.slice(0, 2).filter((word) => KEYWORDS.has(word));
-      if (keywords.some((word) => BRANCHES.includes(word) || LOOPS.includes(word))) script.depth++;
-      if (['fi', 'esac', 'done'].includes(words[0] ?? '')) script.depth--;
-      script.loops ||= keywords.some((word) => LOOPS.includes(word));
-      script.branches ||= script.depth > 0 || token.op === '||';
-      script.commands.push(...toCommand(words, token.op, script.depth > 0));
+      addCommand(words, token.op, script);
       words = [];
     }
   }
+  return true;
+}
+
+function addCommand(words: string[], operator: string, script: Reading): void {
+  const [first = '', second = ''] = words;
+  const keywords = KEYWORDS.has(first) ? [first, second] : [];
+  if (keywords.some((word) => OPENERS.includes(word))) script.depth++;
+  if (CLOSERS.includes(first)) script.depth--;
+  script.loops ||= keywords.some((word) => LOOPS.includes(word));
+  script.commands.push(...toCommand(words, operator, script.depth > 0));
 }
 
 function toCommand(words: readonly string[], operator: string, isInBranch: boolean): Command[] {
-  const start = words.findIndex((word) => !KEYWORDS.has(word) && !/^\w+=/.test(word));
-  return start < 0
-    ? []
-    : [
-        {
-          program: programName(words[start] ?? ''),
-          args: words.slice(start + 1),
-          operator,
-          isInBranch,
-          isExec: words[start - 1] === 'exec',
-        },
-      ];
+  const isExec = words.find((word) => word === 'exec' || !(KEYWORDS.has(word) || word.includes('='))) === 'exec';
+  for (let index = 0; index < words.length; index++) {
+    const word = words[index] ?? '';
+    const program = programName(word);
+    const ownWords = words[index + 1]?.startsWith('-') ? undefined : WRAPPERS.get(program);
+    if (ownWords !== undefined) index += ownWords;
+    else if (!KEYWORDS.has(word) && !/^\w+=/.test(word))
+      return [{ program, args: words.slice(index + 1), operator, isInBranch, isExec }];
+  }
+  return [];
 }

@@ -32,7 +32,12 @@ export function asShellCall(argv: readonly string[]): ShellCall | undefined {
   }
   const script = argv[index];
   return flags.includes('c') && script !== undefined
-    ? { shell, script, parameters: argv.slice(index + 1), exitsOnError: flags.includes('e') }
+    ? {
+        shell,
+        script,
+        parameters: argv.slice(index + 1),
+        exitsOnError: flags.includes('e') || argv.slice(0, index).includes('errexit'),
+      }
     : undefined;
 }
 

@@ -54,7 +54,7 @@ function secondsFor(
   const isSized = sizeToLoadBalancer && annotated[missingPrestopRule.id] === undefined;
   const forBalancer = isSized ? loadBalancerOf(pod)?.safeSeconds : undefined;
   // The main container may need a proxy beside it for as long as it sleeps.
-  const mainSleep = container === mainContainer ? undefined : sleepOf(mainContainer?.preStop)?.seconds;
+  const mainSleep = container === mainContainer ? undefined : sleepOf(mainContainer?.preStop)?.sureSeconds;
   return Math.max(sleepSeconds, forBalancer ?? 0, Math.min(Math.ceil(mainSleep ?? 0), originalGraceSeconds));
 }
 

@@ -1,5 +1,5 @@
-import { printable } from '../../base/text.js';
-import { sleepOf, stopBeforeSleep } from '../pod/hook.js';
+import { printable, quote } from '../../base/text.js';
+import { sleepOf, stopIn } from '../pod/hook.js';
 import { loadBalancerOf } from '../pod/load-balancers.js';
 import type { Container } from '../pod/pod.js';
 import { missingPrestopRule } from './missing-prestop.js';
@@ -15,30 +15,49 @@ export const shortPrestopRule: Rule = {
   field: 'lifecycle',
   options: {},
 
-  check(container, surroundings) {
-    if (!container.preStop) return tooShortForLoadBalancer(container, surroundings);
-    const wanted = surroundings.settingsOf(missingPrestopRule).sleepSeconds;
-    const takesTraffic = container.ports.length > 0 || container.readinessProbe !== undefined;
-    const stop = stopBeforeSleep(container.preStop);
-    // A web server's own stop command shows that it takes traffic. A worker may be killed at once.
-    if (stop && (takesTraffic || !stop.program.includes('kill'))) {
-      const command = printable([stop.program, ...stop.args.slice(0, 9)].join(' '));
-      return {
-        message: `runs \`${command}\` in preStop before any sleep, while it still gets traffic, ${DROPS}`,
-        fix: `start the hook with sleep ${loadBalancerOf(surroundings.pod)?.leastSeconds ?? wanted}`,
-      };
-    }
-    const own = sleepOf(surroundings.asWritten(container).preStop);
-    const isShort = takesTraffic && own?.isExact && own.seconds < wanted;
-    const tooShort = isShort
-      ? {
-          message: `sleeps ${own.seconds} s in preStop, less than the policy's ${wanted} s, ${DROPS}`,
-          fix: `sleep ${wanted} s`,
-        }
-      : undefined;
-    return tooShortForLoadBalancer(container, surroundings) ?? tooShort;
-  },
+  check: (container, surroundings) =>
+    stopsEarly(container, surroundings) ??
+    tooShortForLoadBalancer(container, surroundings) ??
+    ownSleepTooShort(container, surroundings),
 };
+
+function takesTraffic({ ports, readinessProbe }: Container): boolean {
+  return ports.length > 0 || readinessProbe !== undefined;
+}
+
+function stopsEarly(container: Container, { pod, settingsOf }: Surroundings): Problem | undefined {
+  const stop = stopIn(container.preStop);
+  // A web server's own stop command shows that it takes traffic. A worker may be killed at once.
+  if (!stop || (stop.command.program.includes('kill') && !takesTraffic(container))) return undefined;
+  const wanted = loadBalancerOf(pod)?.leastSeconds ?? settingsOf(missingPrestopRule).sleepSeconds;
+  if (stop.afterSeconds >= wanted) return undefined;
+  const command = printable([stop.command.program, ...stop.command.args.slice(0, 9)].join(' '));
+  const when = stop.afterSeconds > 0 ? `after only ${stop.afterSeconds} s` : 'before any sleep';
+  return {
+    message: `runs \`${command}\` in preStop ${when}, while it still gets traffic, ${DROPS}`,
+    fix: `start the hook with sleep ${wanted}`,
+  };
+}
+
+function ownSleepTooShort(
+  container: Container,
+  { mainContainer: main, asWritten, settingsOf }: Surroundings,
+): Problem | undefined {
+  const own = sleepOf(asWritten(container).preStop);
+  if (!own?.isExact) return undefined;
+  const sleeps = `sleeps ${own.seconds} s in preStop`;
+  const wanted = settingsOf(missingPrestopRule).sleepSeconds;
+  if (takesTraffic(container) && own.seconds < wanted) {
+    return { message: `${sleeps}, less than the policy's ${wanted} s, ${DROPS}`, fix: `sleep ${wanted} s` };
+  }
+  // The patch never touches a hook, so it cannot keep this one in step with the sleep that it adds.
+  const added = main && !asWritten(main).preStop ? (main.preStop?.sleepSeconds ?? 0) : 0;
+  if (!main || own.seconds >= added) return undefined;
+  return {
+    message: `${sleeps}, less than the ${added} s that ${quote(main.name)} gets, so it stops while that still serves`,
+    fix: `sleep ${added + Math.ceil(own.seconds)} s`,
+  };
+}
 
 /** Said once, of the main container: a sleep that is added to the others follows its own. */
 function tooShortForLoadBalancer(

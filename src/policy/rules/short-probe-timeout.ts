@@ -10,7 +10,7 @@ const ENOUGH_SECONDS = 10;
 const HEAVY_PROGRAM = new RegExp(
   `^(${[
     'rabbitmq(ctl|-diagnostics|-queues)|emqx(_ctl)?|ejabberdctl',
-    'java|nodetool|(kafka|zookeeper)-.+|(zkServer|zkCli|jboss-cli|kcadm)\\.sh|cypher-shell',
+    'java|nodetool|(kafka|zookeeper)-.+\\.sh|kafka-(topics|broker-api-versions|consumer-groups)|(zkServer|zkCli|jboss-cli|kcadm)\\.sh|cypher-shell',
     'mongosh|npm|npx|yarn|pnpm|pwsh|powershell(\\.exe)?|dotnet',
     'celery|airflow|cqlsh|bundle|rails|rake',
   ].join('|')})$`,
@@ -40,10 +40,11 @@ export const shortProbeTimeoutRule: Rule = {
   },
 };
 
-function isHeavy({ program, args: [first = ''] }: Command): boolean {
+function isHeavy({ program, args: [first = '', second = ''] }: Command): boolean {
   return (
     HEAVY_PROGRAM.test(program) ||
     HEAVY_SCRIPT.test(program) ||
-    (/^(python[\d.]*|php)$/.test(program) && HEAVY_SCRIPT.test(first))
+    (/^(python[\d.]*|php)$/.test(program) &&
+      (HEAVY_SCRIPT.test(first) || (first === '-m' && HEAVY_PROGRAM.test(second))))
   );
 }
