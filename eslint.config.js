@@ -72,6 +72,14 @@ export default defineConfig(
   },
   ...layerRules,
   {
+    // The Kubernetes client declares its models as classes. A drill builds Pods as plain JSON, and takes only their types.
+    files: ['src/drill/**'],
+    rules: {
+      '@typescript-eslint/no-misused-spread': 'off',
+      '@typescript-eslint/no-unsafe-class-instance-assignment': 'off',
+    },
+  },
+  {
     files: ['src/**/*.ts'],
     ignores: ['src/cli/{main,output}.ts', 'src/server/logger.ts'],
     rules: {

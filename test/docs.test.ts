@@ -19,15 +19,15 @@ test('the generated files are up to date; if not, run `npm run generate`', async
     expect(readFileSync(path, 'utf8'), path).toBe(text);
 });
 
-test('each command prints what the docs show', async () => {
-  const transcripts = transcriptsOf('probeguard');
+test('each command that needs no cluster prints what the docs show', async () => {
+  const transcripts = transcriptsOf('probeguard').filter(({ args }) => args[0] !== 'drill');
   expect(transcripts.map(({ args }) => args[0])).toEqual(['check', 'fix', 'explain']);
   for (const { args, printed } of transcripts) expect((await probeguard(args)).stdout).toBe(printed);
 });
 
 test('each policy in the docs is valid, and the one that shows the defaults has them', () => {
   const policies = codeBlocks('yaml')
-    .filter((text) => !text.startsWith('- name:'))
+    .filter((text) => !/^(- name|apiVersion):/.test(text))
     .map(parsePolicy);
   const inEffect = (policy: Policy) => ({ ...policy, rules: RULES.map((rule) => settingsOf(rule, [policy.rules])) });
   expect(policies).toHaveLength(3);

@@ -2,6 +2,7 @@
 import type { AuditFlags } from './audit.js';
 import type { ClusterFlags } from './connect.js';
 import type { ObserveFlags } from './observe.js';
+import type { DrillFlags } from './drill.js';
 import type { ServeFlags } from './serve.js';
 import type { WhyFlags } from './why.js';
 
@@ -13,5 +14,8 @@ export const why = async (words: string[], flags: WhyFlags): Promise<number> =>
   (await import('./why.js')).runWhy(words, flags);
 
 export const observe = async (flags: ObserveFlags): Promise<number> => (await import('./observe.js')).runObserve(flags);
+
+export const drill = async (workload: string | undefined, flags: DrillFlags): Promise<number> =>
+  (await import('./drill.js')).runDrill(workload, flags);
 
 export const serve = async (flags: ServeFlags): Promise<never> => (await import('./serve.js')).runServe(flags);

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { addAuditCommands } from './commands/audit.js';
+import { addDrill } from './commands/drill.js';
 import { addFileCommands } from './commands/files.js';
 import { addObserve } from './commands/observe.js';
 import { addServe } from './commands/serve.js';
@@ -12,6 +13,7 @@ export function createProgram(): Command {
   const program = new Command('probeguard').description(manifest.description).version(manifest.version).exitOverride();
   program.configureOutput({ writeOut: print });
   addFileCommands(program);
+  addDrill(program);
   addAuditCommands(program);
   addWhy(program);
   addServe(program);

@@ -3,6 +3,7 @@ import { install } from '../cluster/support/release.js';
 import { benchApiServer } from './api-server.js';
 import { benchAudit } from './audit.js';
 import { benchCommandLine } from './command-line.js';
+import { benchDrill } from './drill.js';
 import { benchObserver } from './observer.js';
 import { ROUNDS } from './results.js';
 import { benchMemoryGrowth, benchServer } from './server.js';
@@ -12,6 +13,7 @@ const PARTS = {
   server: benchServer,
   memory: benchMemoryGrowth,
   api: benchApiServer,
+  drill: benchDrill,
   cli: benchCommandLine,
   audit: benchAudit,
   observer: benchObserver,

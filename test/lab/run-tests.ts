@@ -6,6 +6,7 @@ import {
   buildReleasedImage,
   fail,
   loadImage,
+  must,
   NEWEST,
   OLDEST,
   ownCluster,
@@ -52,6 +53,10 @@ if (own) {
 const hasUpgrade = !values.disruptions && filesOf('release', filters).some((file) => file.includes('upgrade'));
 buildImage();
 if (hasUpgrade) buildReleasedImage();
+// Its test asks for this image too, but inside the lab nothing can be fetched.
+if (values.disruptions && filesOf('disruptions', filters).some((file) => file.includes('drill-servers'))) {
+  must(['test/cluster/programs/servers-image.sh']);
+}
 process.exitCode =
   withLab(NEWEST, (run) => (hasUpgrade && loadImage(RELEASED.image)) || runSuites(run, filters)) ||
   (filters.length === 0 && !values.disruptions ? withLab(OLDEST, (run) => runSuites(run, ON_OLDEST)) : 0);

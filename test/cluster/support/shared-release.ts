@@ -5,6 +5,8 @@ import { FAIL_CLOSED, install, uninstall } from './release.js';
 /** The release that test/cluster/shared runs against. A test picks its settings by the name of its namespace. */
 const VALUES = {
   ...FAIL_CLOSED,
+  // Many Pods start at once here, and on two cores they can hold up the webhook for longer than its default.
+  timeoutSeconds: 20,
   policy: {
     excludedNamespaces: ['platform-*'],
     overrides: [

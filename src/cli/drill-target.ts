@@ -1,0 +1,43 @@
+import { quote } from '../base/text.js';
+import type { Connection } from '../cluster/connect.js';
+import { chooseWorkload, fetchWorkload, parseTarget } from '../drill/target.js';
+import { InputError } from '../manifests/input-error.js';
+import { readSource } from '../manifests/sources.js';
+import { lineIn, readManifests, type Manifest } from '../manifests/workloads.js';
+import type { Workload } from '../policy/index.js';
+import type { Position } from '../results/result.js';
+import { UsageError } from './usage-error.js';
+
+interface Located {
+  workload: Workload;
+  namespace: string;
+  position?: Position;
+}
+
+/** In two steps, so that a wrong name or file is told before the cluster is asked anything. */
+export async function readTarget(
+  argument: string | undefined,
+  flags: { filename?: string; namespace?: string },
+): Promise<(connection: Connection) => Promise<Located>> {
+  const target = argument === undefined ? undefined : parseTarget(argument);
+  if (flags.filename === undefined) {
+    if (!target) throw new UsageError('name a workload, such as deploy/cart, or give -f FILE');
+    return async ({ api, namespace }) => ({ workload: await fetchWorkload(api, target, namespace), namespace });
+  }
+  const manifest = chooseWorkload(await manifestsIn(flags.filename), flags.filename, target);
+  const { workload, file } = manifest;
+  const own = workload.namespace;
+  if (own !== undefined && !/^[a-z0-9][-a-z0-9]*$/.test(own))
+    throw new UsageError(`${quote(own)} cannot be a namespace`);
+  const position = { file, line: lineIn(manifest, ['kind']) };
+  // Unlike in kubectl, -n beats the file: a manifest for production is drilled in staging.
+  return ({ namespace }) => Promise.resolve({ workload, namespace: flags.namespace ?? own ?? namespace, position });
+}
+
+async function manifestsIn(file: string): Promise<Manifest[]> {
+  try {
+    return [...readManifests(await readSource(file, () => process.stdin))].filter((manifest) => manifest !== undefined);
+  } catch (error) {
+    throw error instanceof InputError ? new UsageError(error.describe()) : error;
+  }
+}

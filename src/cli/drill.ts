@@ -1,0 +1,114 @@
+import { constants } from 'node:os';
+import { createInterface } from 'node:readline/promises';
+import { dayOf } from '../base/dates.js';
+import { printable } from '../base/text.js';
+import type { Connection } from '../cluster/connect.js';
+import { DrillError } from '../drill/error.js';
+import type { DrillOptions } from '../drill/options.js';
+import { conclude } from '../drill/readings/conclude.js';
+import type { Recording } from '../drill/readings/recording.js';
+import { drill } from '../drill/run/drill.js';
+import { prepare, type Prepared } from '../drill/run/prepare.js';
+import { renderDrill } from '../report/drill.js';
+import { titleOf, type Format } from '../report/report.js';
+import { withCluster, type ClusterFlags } from './connect.js';
+import { readTarget } from './drill-target.js';
+import { colorsOf, EXIT, print, tell } from './output.js';
+import { loadPolicy } from './policy-file.js';
+import { progressLine } from './progress.js';
+import { UsageError } from './usage-error.js';
+
+export interface DrillFlags extends ClusterFlags, DrillOptions {
+  filename?: string;
+  policy?: string;
+  yes?: boolean;
+  format: Format;
+}
+
+const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+export async function runDrill(argument: string | undefined, flags: DrillFlags): Promise<number> {
+  if (flags.request !== undefined && !flags.only.includes('stop'))
+    throw new UsageError('--request needs the experiment stop');
+  try {
+    const locate = await readTarget(argument, flags);
+    const policy = flags.policy
+      ? { policy: await loadPolicy(flags.policy), origin: `the policy in ${flags.policy}` }
+      : undefined;
+    return await withCluster(flags, async (connection) => {
+      const { position, ...target } = await locate(connection);
+      const prepared = await prepare(connection.api, { ...target, options: flags, policy, today: dayOf(new Date()) });
+      announce(prepared, connection);
+      if (!flags.yes) await confirm();
+      const recording = await runUntilSignal(connection, prepared);
+      if (typeof recording === 'number') return recording;
+
+      const outcome = conclude(prepared.plan, recording);
+      const findings = outcome.result.findings.map((finding) => ({ ...finding, position }));
+      print(
+        renderDrill(
+          { ...outcome, result: { ...outcome.result, findings, position } },
+          flags.format,
+          colorsOf(process.stdout),
+        ),
+      );
+      if (findings.length > 0) return EXIT.finding;
+      return outcome.unmeasured.length > 0 ? EXIT.trouble : EXIT.pass;
+    });
+  } catch (error) {
+    if (!(error instanceof DrillError)) throw error;
+    const log = error.log.length > 0 ? '; its log ends:' : '; its log is empty';
+    tell(printable(error.message, 4000) + (error.container === undefined ? '' : log));
+    for (const line of error.log) tell(`  | ${printable(line, 500)}`);
+    return EXIT.trouble;
+  }
+}
+
+function announce({ plan: { workload, context, copy }, rank }: Prepared, connection: Connection): void {
+  tell(`this runs a copy of one Pod of ${titleOf({ ...workload, namespace: '' })}`);
+  tell(`in the namespace ${context.namespace} of the context ${connection.context} (${connection.api.server})`);
+  tell('the copy runs real code with real credentials: it may consume from a queue or run a migration');
+  for (const volume of copy.replacedVolumes) tell(`an emptyDir stands in for the volume ${volume}`);
+  for (const caution of [...copy.cautions, rank.caution]) if (caution) tell(caution);
+}
+
+async function confirm(): Promise<void> {
+  const { stdin: input, stderr: output } = process;
+  if (!input.isTTY || !output.isTTY) throw new UsageError('there is no terminal to ask on; give --yes to run it');
+  const terminal = createInterface({ input, output });
+  // Ctrl-C and Ctrl-D close it without an answer.
+  const answer = await new Promise<string>((resolve) => {
+    terminal.on('close', () => resolve(''));
+    terminal.question('Run it? [y/N] ').then(resolve, () => resolve(''));
+  });
+  terminal.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw new UsageError('nothing was run');
+}
+
+/** A signal gives its exit code, once the copy is removed. A second one ends the command at once. */
+async function runUntilSignal({ api }: Connection, prepared: Prepared): Promise<Recording | number> {
+  const line = progressLine();
+  const interrupt = new AbortController();
+  const warn = (message: string): void => {
+    line.clear();
+    tell(message);
+  };
+  const onSignal = (name: (typeof ENDING_SIGNALS)[number]): void => {
+    const code = 128 + constants.signals[name];
+    // npx passes on the Ctrl-C that the terminal has already sent here.
+    if (!interrupt.signal.aborted) setTimeout(() => process.once(name, () => process.exit(code)), 500).unref();
+    interrupt.abort(code);
+  };
+  for (const name of ENDING_SIGNALS) process.on(name, onSignal);
+  try {
+    const progress = (stage: string, text: string): void => line.show(stage === 'copy' ? text : `${stage}: ${text}`);
+    return await drill(api, prepared, { progress, warn, signal: interrupt.signal });
+  } catch (error) {
+    if (!interrupt.signal.aborted) throw error;
+    warn('interrupted');
+    return interrupt.signal.reason as number;
+  } finally {
+    line.clear();
+    for (const name of ENDING_SIGNALS) process.off(name, onSignal);
+  }
+}

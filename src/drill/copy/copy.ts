@@ -1,0 +1,88 @@
+import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
+import type { JsonObject } from '../../base/json.js';
+import { quote } from '../../base/text.js';
+import { RECORD_ANNOTATION } from '../../policy/index.js';
+import type { Subject } from '../plan/subject.js';
+import { rewireProbes } from './probes.js';
+import { containersOf, without, type Template } from './template.js';
+import { replaceVolumes } from './volumes.js';
+
+export interface Copy {
+  template: Template;
+  /** The volumes that are empty in the copy, each with its real kind. */
+  replacedVolumes: string[];
+  /** How else it differs, or what it can still do, as far as a person should know before it runs. */
+  cautions: string[];
+}
+
+export interface CopySettings {
+  subjects: readonly Subject[];
+  /** A StatefulSet's volumeClaimTemplates. */
+  claims: readonly JsonObject[];
+  keepLabels: boolean;
+}
+
+/** Nothing ever sets this condition. The copy is never Ready, whatever comes to select it. */
+const READINESS_GATE = 'probeguard.dev/drill';
+/** These steer injectors. Without them, the copy would be another Pod than the original. */
+const INJECTOR_LABELS = ['sidecar.istio.io/inject', 'istio.io/rev', 'azure.workload.identity/use'];
+/** What names one Pod or one revision. */
+const IDENTITY_LABEL = /(pod-template-hash|controller-revision-hash|pod-name|controller-uid|job-name)$/;
+/** What describes one Pod, and above all what would give the copy that Pod's address. */
+const IDENTITY_ANNOTATION =
+  /^(kubernetes\.io\/config\.|kubectl\.kubernetes\.io\/last-|cni\.projectcalico\.org\/(podIP|ipAddrs|containerID|hwAddr|floatingIPs)|k8s\.ovn\.org\/pod-networks|k8s\.v1\.cni\.cncf\.io\/networks?-status|ovn\.kubernetes\.io\/(ip_address|mac_address|allocated)|vpc\.amazonaws\.com\/pod-eni)/;
+const DROPPED_FIELDS = [
+  // What ties it to a node, or ranks it above other Pods.
+  ...['nodeName', 'priority', 'priorityClassName', 'preemptionPolicy', 'topologySpreadConstraints'],
+  // What only a running Pod has, or what the Job decides.
+  ...['ephemeralContainers', 'overhead', 'activeDeadlineSeconds'],
+  // A peer's name in DNS, and the way into the node's processes.
+  ...['subdomain', 'hostPID', 'hostIPC'],
+];
+
+/** A Pod that runs as the original does, and that nothing takes for it. It changes `original`. */
+export function copyTemplate(original: Template, { subjects, claims, keepLabels }: CopySettings): Copy {
+  const labels = original.metadata?.labels ?? {};
+  const spec: V1PodSpec = {
+    ...without(original.spec, (key) => DROPPED_FIELDS.includes(key)),
+    restartPolicy: 'Never',
+    readinessGates: [{ conditionType: READINESS_GATE }],
+    // Anti-affinity works both ways: the copy's would keep the original's Pods off its node.
+    affinity: original.spec.affinity?.nodeAffinity && { nodeAffinity: original.spec.affinity.nodeAffinity },
+    // Under hostPID the program is not process 1, which decides what SIGTERM does to it.
+    shareProcessNamespace: original.spec.hostPID || original.spec.shareProcessNamespace,
+    hostname: original.spec.subdomain ? undefined : original.spec.hostname,
+  };
+  for (const container of containersOf(spec)) {
+    rewireProbes(
+      container,
+      subjects.find(({ name }) => name === container.name),
+    );
+    container.ports = container.ports?.map((port) => without(port, (key) => key.startsWith('host')));
+    inlineLabels(container, labels);
+  }
+  const annotations = original.metadata?.annotations ?? {};
+  const metadata = {
+    labels: without(labels, (key) => (keepLabels ? IDENTITY_LABEL.test(key) : !INJECTOR_LABELS.includes(key))),
+    annotations: without(annotations, (key) => key === RECORD_ANNOTATION || IDENTITY_ANNOTATION.test(key)),
+  };
+  const replacedVolumes = replaceVolumes(spec, claims);
+  return { template: { metadata, spec }, replacedVolumes, cautions: cautionsOf(original.spec) };
+}
+
+/** A variable that reads a label keeps its value when the label is gone. */
+function inlineLabels(container: V1Container, labels: Partial<Record<string, string>>): void {
+  container.env = container.env?.map((variable) => {
+    const key = /^metadata\.labels\['(.*)'\]$/.exec(variable.valueFrom?.fieldRef?.fieldPath ?? '')?.[1];
+    const value = key === undefined ? undefined : labels[key];
+    return value === undefined ? variable : { name: variable.name, value };
+  });
+}
+
+function cautionsOf(spec: V1PodSpec): string[] {
+  const privileged = containersOf(spec).filter(({ securityContext }) => securityContext?.privileged);
+  return [
+    ...(['hostPID', 'hostIPC'] as const).filter((key) => spec[key]).map((key) => `the copy runs without ${key}`),
+    ...privileged.map(({ name }) => `container ${quote(name)} is privileged, so the copy can change its node`),
+  ];
+}

@@ -1,0 +1,52 @@
+import type { V1Job, V1PriorityClass } from '@kubernetes/client-node';
+import type { Workload } from '../../policy/index.js';
+import type { Template } from './template.js';
+
+/** The Job's deadline is only ever this far ahead, and the command keeps moving it. So a killed command leaves nothing for long. */
+export const LEASE_SECONDS = 40;
+/** Time to read the log of a copy that has crashed. */
+const TTL_SECONDS = 10;
+
+export function jobNameFor({ name }: Workload, suffix: string): string {
+  const stem = name
+    .toLowerCase()
+    .match(/[a-z\d]+/g)
+    ?.join('-')
+    .slice(0, 36)
+    .replace(/-$/, '');
+  return ['drill', stem, suffix].filter(Boolean).join('-');
+}
+
+/** A Job, because no controller adopts its Pod, the Pod is never replaced, and the cluster removes both by itself. */
+export function jobOf(name: string, { metadata, spec }: Template, priorityClassName: string | undefined): V1Job {
+  return {
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: { name, labels: { 'app.kubernetes.io/managed-by': 'probeguard-drill' } },
+    spec: {
+      backoffLimit: 0,
+      activeDeadlineSeconds: LEASE_SECONDS,
+      ttlSecondsAfterFinished: TTL_SECONDS,
+      template: { metadata, spec: { ...spec, priorityClassName } },
+    },
+  };
+}
+
+export interface Rank {
+  priorityClassName?: string;
+  caution?: string;
+}
+
+/** Only a class can set `preemptionPolicy`. So the copy takes one that never preempts, or that has nothing below it. */
+export function harmlessRank(classes: readonly V1PriorityClass[]): Rank {
+  const sorted = classes.toSorted((a, b) => a.value - b.value);
+  // A Pod with no class has the priority 0.
+  const lowest = Math.min(0, sorted[0]?.value ?? 0);
+  const isHarmless = ({ value, preemptionPolicy }: V1PriorityClass): boolean =>
+    preemptionPolicy === 'Never' || value <= lowest;
+  if (isHarmless(sorted.find(({ globalDefault }) => globalDefault) ?? { value: 0 })) return {};
+  const harmless = sorted.find(isHarmless);
+  const priorityClassName = (harmless ?? sorted[0])?.metadata?.name;
+  const caution = 'every PriorityClass is above 0 and may preempt, so the copy could preempt a Pod that has no class';
+  return { priorityClassName, caution: harmless ? undefined : caution };
+}

@@ -1,0 +1,37 @@
+import type { V1Container, V1Probe } from '@kubernetes/client-node';
+import { keptDelayOf, type Subject } from '../plan/subject.js';
+import { without } from './template.js';
+
+/** One slow answer on a busy node is no failure. */
+export const FAILURES_TO_UNREADY = 2;
+const NEVER = 2 ** 31 - 1;
+const SCHEDULE = /^(initialDelaySeconds|periodSeconds|\w+Threshold|terminationGracePeriodSeconds)$/;
+
+/** The kubelet is the prober: liveness becomes a readiness probe, whose results show in the Pod's status and kill nothing. */
+export function rewireProbes(container: V1Container, subject: Subject | undefined): void {
+  const { readinessProbe: readiness, startupProbe: startup } = container;
+  container.livenessProbe = undefined;
+  if (!subject) {
+    // The containers after a sidecar wait for its startup probe.
+    container.startupProbe = startup && container.restartPolicy ? { ...startup, failureThreshold: NEVER } : undefined;
+    return;
+  }
+  const { written, gate, flaw } = subject;
+  container.startupProbe = gate && !flaw ? { ...everySecond(gate.raw), failureThreshold: NEVER } : undefined;
+  if (written.livenessProbe && !flaw) {
+    container.readinessProbe = { ...everySecond(written.livenessProbe.raw), initialDelaySeconds: keptDelayOf(subject) };
+  } else {
+    // With no probe to measure, its own readiness probe says when it is fit to be stopped.
+    container.readinessProbe = readiness && !subject.probe ? everySecond(readiness) : undefined;
+  }
+}
+
+/** The handler is taken whole, with its timeout and with keys that we don't know. */
+function everySecond(probe: V1Probe): V1Probe {
+  return {
+    ...without(probe, (key) => SCHEDULE.test(key)),
+    initialDelaySeconds: probe.exec ? probe.initialDelaySeconds : undefined,
+    periodSeconds: 1,
+    failureThreshold: FAILURES_TO_UNREADY,
+  };
+}

@@ -1,0 +1,30 @@
+import type { V1Container, V1ObjectMeta, V1PodSpec } from '@kubernetes/client-node';
+import { Fields } from '../../base/json.js';
+import type { Workload } from '../../policy/index.js';
+
+/** A Pod template as plain JSON. Keys that these types lack are kept. */
+export interface Template {
+  metadata?: V1ObjectMeta;
+  spec: V1PodSpec;
+}
+
+export function containersOf({ initContainers, containers }: V1PodSpec): V1Container[] {
+  return [...(initContainers ?? []), ...containers];
+}
+
+export function without<Source extends object>(source: Source, isDropped: (key: string) => boolean): Source {
+  return Object.fromEntries(Object.entries(source).filter(([key]) => !isDropped(key))) as Source;
+}
+
+/** A file has not been validated. Throws MalformedError where a field that the copy changes has the wrong type. */
+export function checkShape({ object, pod }: Workload): void {
+  const root = new Fields(object);
+  const spec = [...pod.path, 'spec'].reduce<Fields | undefined>((fields, key) => fields?.object(String(key)), root);
+  if (!spec) return;
+  root.object('spec')?.objects('volumeClaimTemplates');
+  for (const volume of spec.objects('volumes')) volume.string('name');
+  for (const container of [...spec.objects('initContainers'), ...spec.objects('containers')]) {
+    container.string('name');
+    for (const list of ['ports', 'env', 'volumeMounts']) container.objects(list);
+  }
+}

@@ -1,0 +1,20 @@
+// The command's flags are declared with these, so this file must stay light: `check` loads it too.
+
+export const EXPERIMENTS = ['start', 'dependency', 'stop'] as const;
+export type Experiment = (typeof EXPERIMENTS)[number];
+
+/** The busybox of Kubernetes' own conformance tests. Its registry never moves a tag. */
+export const DEFAULT_HELPER_IMAGE = 'registry.k8s.io/e2e-test-images/busybox:1.36.1-1';
+export const DEFAULT_CUT_SECONDS = 15;
+
+export interface DrillOptions {
+  container?: string;
+  only: readonly Experiment[];
+  /** `/path`, or `:port/path`. */
+  request?: string;
+  timeout?: number;
+  cutSeconds: number;
+  helperImage: string;
+  keepLabels?: boolean;
+  allowStateful?: boolean;
+}

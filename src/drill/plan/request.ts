@@ -1,0 +1,47 @@
+import { valueAt } from '../../base/json.js';
+import { PROBE_FIELDS, type Container } from '../../policy/index.js';
+import { DrillError } from '../error.js';
+import type { Subject } from './subject.js';
+
+/** The GET that is in flight at SIGTERM. */
+export interface PlannedRequest {
+  subject: Subject;
+  port: number;
+  path: string;
+  /** As a probe on that port has them. */
+  isTls: boolean;
+  host: string;
+}
+
+/** `text` is `/path` or `:port/path`. */
+export function planRequest(text: string, subjects: readonly Subject[]): PlannedRequest {
+  const [, given, path = '/'] = /^(?::(\d+))?(.*)$/.exec(text) ?? [];
+  const serving = subjects.filter(({ written }) => portsOf(written).length > 0);
+  const subject = given
+    ? (serving.find(({ written }) => portsOf(written).includes(Number(given))) ?? subjects[0])
+    : serving[0];
+  const port = given ? Number(given) : subject && portsOf(subject.written)[0];
+  if (!subject || !port) throw new DrillError('no container names a port for --request; give it as :8080/path');
+
+  const { written } = subject;
+  const probe = PROBE_FIELDS.map((field) => written[field]).find(
+    (one) => one?.handler?.type === 'httpGet' && numberOf(one.handler.port, written) === port,
+  );
+  const host = probe?.handler?.type === 'httpGet' ? probe.handler.hostHeader : '';
+  const isTls = valueAt(probe?.raw, ['httpGet', 'scheme']) === 'HTTPS';
+  return { subject, port, path, isTls, host: host || `localhost:${port}` };
+}
+
+/** The likeliest to serve HTTP first. Probes often go to a management port, so a telling name comes before them. */
+function portsOf(container: Container): number[] {
+  const handlers = [container.readinessProbe?.handler, container.livenessProbe?.handler];
+  const probed = (type: 'httpGet' | 'tcpSocket'): (number | undefined)[] =>
+    handlers.map((handler) => (handler?.type === type ? numberOf(handler.port, container) : undefined));
+  const named = ['http', 'web'].map((name) => numberOf(name, container));
+  const declared = container.ports.map(({ number }) => number);
+  return [...named, ...probed('httpGet'), ...declared, ...probed('tcpSocket')].filter((port) => port !== undefined);
+}
+
+function numberOf(port: number | string, { ports }: Container): number | undefined {
+  return typeof port === 'number' ? port : ports.find(({ name }) => name === port)?.number;
+}

@@ -1,0 +1,68 @@
+import { quote } from '../../base/text.js';
+import { allowanceOf, describeEndpoint, sleepOf, unresolvedPortName, windowOf } from '../../policy/index.js';
+import type { Container, Probe } from '../../policy/index.js';
+
+/** A container that is measured. */
+export interface Subject {
+  name: string;
+  written: Container;
+  /** As a new Pod would have it. */
+  patched: Container;
+  /** The probe that can kill it: liveness, or without that its startup probe. */
+  probe: Probe | undefined;
+  /** Its own startup probe, where the copy has to keep it: it asks something else, or other containers wait for it. */
+  gate: Probe | undefined;
+  /** Why the kubelet could never run its probes. */
+  flaw: string | undefined;
+}
+
+export function subjectOf(written: Container, patched: Container): Subject {
+  const { livenessProbe: liveness, startupProbe: startup } = written;
+  const isRedundant = !written.isSidecar && JSON.stringify(startup?.handler) === JSON.stringify(liveness?.handler);
+  const port = unresolvedPortName(liveness, written) ?? unresolvedPortName(startup, written);
+  return {
+    name: written.name,
+    written,
+    patched,
+    probe: liveness ?? startup,
+    gate: isRedundant ? undefined : startup,
+    flaw: port && `has a probe on the port ${quote(port)}, which it does not declare, so that probe only errors`,
+  };
+}
+
+export function endpointOf({ probe }: Subject): string | undefined {
+  return probe?.handler && describeEndpoint({ handler: probe.handler, parts: [] });
+}
+
+/** An `exec` may be costly or unsafe to run early, so the copy keeps the delay of whichever probe runs it first. */
+export function keptDelayOf({ probe, gate, written }: Subject): number {
+  if (probe?.handler?.type !== 'exec') return 0;
+  return ((!gate && written.startupProbe) || probe).initialDelaySeconds;
+}
+
+/**
+ * How long after its start the container is killed, if its probes have not passed by then.
+ * `gateSeconds` is when its startup probe passed, where that asks something else: liveness only begins to count there.
+ */
+export function allowedSecondsOf(
+  { startupProbe: startup, livenessProbe: liveness }: Container,
+  gateSeconds?: number,
+): number {
+  if (!startup) return liveness ? allowanceOf(liveness) : Infinity;
+  if (!liveness || gateSeconds === undefined || gateSeconds > allowanceOf(startup)) return allowanceOf(startup);
+  if (JSON.stringify(startup.handler) === JSON.stringify(liveness.handler)) return allowanceOf(startup);
+  const from = Math.max(gateSeconds, startup.initialDelaySeconds, liveness.initialDelaySeconds);
+  return Math.round(from) + windowOf(liveness);
+}
+
+export interface HookTime {
+  /** SIGTERM comes no sooner than this. */
+  seconds: number;
+  /** False for a hook that does more than sleep. */
+  isExact: boolean;
+}
+
+export function hookTimeOf({ preStop }: Container, graceSeconds: number): HookTime {
+  const sleep = preStop ? sleepOf(preStop) : { seconds: 0, isExact: true };
+  return sleep?.isExact ? { ...sleep, seconds: Math.min(sleep.seconds, graceSeconds) } : { seconds: 0, isExact: false };
+}

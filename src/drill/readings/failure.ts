@@ -1,0 +1,83 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { quote } from '../../base/text.js';
+import { HELPER } from '../copy/helper.js';
+import { containersOf } from '../copy/template.js';
+import { DrillError } from '../error.js';
+import { courseOf, describeExit, eventsOf, type Recording } from './recording.js';
+
+const PULL_FAILURE = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
+const CREATE_FAILURE = /^(CreateContainer(Config)?Error|RunContainerError|PostStartHookError)$/;
+/** The kubelet's cache of a Secret or ConfigMap, and a quota's counts, can be a moment behind. */
+const PASSING = /failed to sync \w+ cache|status unknown for quota|Operation cannot be fulfilled/;
+/** An autoscaler looks for such Pods every 10 s, and says so in an Event when it adds a node. */
+const SCHEDULING_SECONDS = 25;
+const NODE_IS_COMING = ['TriggeredScaleUp', 'Nominated'];
+
+/** Why the API server refuses the Job's Pod, such as for a quota or Pod Security. */
+export function refusalOf(recording: Recording): string | undefined {
+  const refusal = eventsOf(recording, 'FailedCreate').find(({ message }) => !PASSING.test(message));
+  return refusal?.message.replace(/^Error creating: (pods "[^"]*" is forbidden: )?/, '');
+}
+
+/** Something else than the drill has ended the whole Pod. */
+export function lossOf({ pods }: Recording): DrillError | undefined {
+  const { metadata, status } = pods.at(-1)?.pod ?? {};
+  const disruption = status?.conditions?.find(({ type }) => type === 'DisruptionTarget')?.message;
+  const cause = disruption ?? (status?.reason && `${status.reason}: ${status.message ?? ''}`);
+  if (cause) return new DrillError(`the cluster ended the copy: ${cause}`);
+  return metadata?.deletionTimestamp ? new DrillError('the copy was deleted before the drill had ended') : undefined;
+}
+
+/** Why the copy will not come up, as soon as that is certain. */
+export function failureOf(recording: Recording, now: number): DrillError | undefined {
+  const pod = recording.pods.at(-1)?.pod;
+  if (!pod?.spec) return undefined;
+  const { containers } = pod.spec;
+  for (const container of containersOf(pod.spec).filter(({ name }) => name !== HELPER)) {
+    const { name, restartPolicy } = container;
+    const mayEnd = !containers.includes(container) && restartPolicy !== 'Always';
+    const trouble = troubleOf(recording, name, mayEnd);
+    const hasRun = courseOf(recording, name).exit !== undefined;
+    if (trouble) return new DrillError(`the copy's container ${quote(name)} ${trouble}`, hasRun ? name : undefined);
+  }
+  const unmounted = eventsOf(recording, 'FailedMount').find(({ message }) => /not found|non-existent/.test(message));
+  if (unmounted) return new DrillError(`the copy cannot mount a volume: ${unmounted.message}`);
+  const isGivenUp =
+    now - (recording.pods[0]?.at ?? now) > SCHEDULING_SECONDS &&
+    NODE_IS_COMING.every((reason) => eventsOf(recording, reason).length === 0);
+  const unscheduled = isGivenUp ? whyUnscheduled(pod) : undefined;
+  return unscheduled === undefined ? lossOf(recording) : new DrillError(`the copy ${unscheduled}`);
+}
+
+/** What keeps one container from running. `mayEnd` is for an init container. */
+export function troubleOf(recording: Recording, name: string, mayEnd = false): string | undefined {
+  const { waiting, exit } = courseOf(recording, name);
+  if (waiting && PULL_FAILURE.test(waiting.reason)) return `cannot pull its image: ${waiting.message}`;
+  if (waiting && CREATE_FAILURE.test(waiting.reason) && !PASSING.test(waiting.message)) {
+    return `cannot be created: ${waiting.message}`;
+  }
+  if (!exit || (mayEnd && exit.cause === 'completed')) return undefined;
+  return describeExit(exit) + (exit.cause === 'start-error' ? `: ${runtimeMessageOf(recording, name)}` : '');
+}
+
+function runtimeMessageOf({ pods }: Recording, name: string): string {
+  const { initContainerStatuses = [], containerStatuses = [] } = pods.at(-1)?.pod.status ?? {};
+  const { state, lastState } = [...initContainerStatuses, ...containerStatuses].find((one) => one.name === name) ?? {};
+  return (state?.terminated ?? lastState?.terminated)?.message ?? '';
+}
+
+/** What a copy whose containers don't run yet is doing, to follow "the copy". */
+export function stageOf(recording: Recording): { text: string; container?: string } {
+  const pod = recording.pods.at(-1)?.pod;
+  if (!pod) return { text: 'is waiting to be created' };
+  if (!pod.spec?.nodeName) return { text: whyUnscheduled(pod) ?? 'is waiting for a node' };
+  const init = pod.status?.initContainerStatuses?.findLast(({ state }) => state?.running)?.name;
+  if (init) return { text: `is running its init container ${quote(init)}`, container: init };
+  const last = recording.events.findLast(({ event }) => /^(Failed|Pulling)/.test(event.reason ?? ''));
+  return { text: `is being set up${last ? `: ${last.event.message ?? ''}` : ''}` };
+}
+
+function whyUnscheduled({ status }: V1Pod): string | undefined {
+  const condition = status?.conditions?.find(({ type }) => type === 'PodScheduled');
+  return condition?.reason === 'Unschedulable' ? `cannot be scheduled: ${condition.message ?? ''}` : undefined;
+}

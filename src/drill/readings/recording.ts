@@ -1,0 +1,107 @@
+import type { CoreV1Event, V1Pod } from '@kubernetes/client-node';
+import type { JsonObject } from '../../base/json.js';
+import { advance, stopOf, type PodHistory, type Stop } from '../../incidents/history.js';
+import { readStatus, timeOf, type ContainerStatus, type Exit, type Time } from '../../incidents/status.js';
+
+/** All that a drill saw and did. Every `at` is in seconds on the command's own clock. */
+export interface Recording {
+  pods: { at: number; pod: V1Pod }[];
+  /** Of the Job and of its Pod. */
+  events: { at: number; event: CoreV1Event }[];
+  /** When the wait for the containers to pass was over. */
+  startEndedAt?: number;
+  /** Why there was no cut, or why it cannot be trusted. */
+  cutProblem?: string;
+  /** `watchedUntil` is the end of the wait for recovery. */
+  cut?: { from: number; to: number; watchedUntil: number };
+  deletedAt?: number;
+  request?: Exchange;
+}
+
+export type Exchange =
+  | { unsent: string }
+  | { sentAt: number; endedAt: number; status: number }
+  | { sentAt: number; endedAt: number; failure: string };
+
+/** What happened to one container, on the command's clock. */
+export interface Course {
+  startedAt?: number;
+  passedGateAt?: number;
+  readyAt?: number;
+  /** Each change of `ready`, from the first time that it was. */
+  changes: { at: number; isReady: boolean }[];
+  isReady: boolean;
+  waiting?: ContainerStatus['waiting'];
+  /** Its first, since a sidecar is restarted. */
+  exit?: Exit;
+  stop?: Stop;
+}
+
+/** A time that Kubernetes cut to whole seconds was on average 0.5 s later. The offset between the clocks holds the rest. */
+const CUT_OFF_SECONDS = 0.3;
+
+export function courseOf({ pods }: Recording, name: string): Course {
+  const course: Course = { changes: [], isReady: false };
+  const offset = clockOffset(pods);
+  let history: PodHistory | undefined;
+  for (const { at, pod } of pods) {
+    const local = (time: Time): number => Math.min(at, time + offset + CUT_OFF_SECONDS);
+    history = advance(history, readStatus(pod as JsonObject), { now: at - offset, isWatched: true });
+    const container = history.containers.find((one) => one.name === name);
+    const life = container?.lives[0];
+    course.waiting = container?.waiting;
+    if (!container || !life || course.exit) continue;
+    course.startedAt ??= local(life.startedAt);
+    if (container.isStarted) course.passedGateAt ??= at;
+    if (container.isReady) course.readyAt ??= at;
+    if (container.isReady !== course.isReady) course.changes.push({ at, isReady: container.isReady });
+    course.isReady = container.isReady;
+    course.exit = life.exit && { ...life.exit, at: local(life.exit.at) };
+    course.stop = stopOf(life, history);
+  }
+  return course;
+}
+
+/** Our clock less the node's. No time can reach us before it has come, so the smallest difference is the nearest. */
+function clockOffset(pods: Recording['pods']): number {
+  const differences = pods.flatMap(({ at, pod }) => {
+    const { startTime, conditions = [] } = pod.status ?? {};
+    const byKubelet = conditions.filter(({ type }) => /^(PodReadyToStart|Initialized|ContainersReady)/.test(type));
+    const runs = readStatus(pod as JsonObject).containers.flatMap((container) => container.runs);
+    const times = [
+      ...[startTime, ...byKubelet.map(({ lastTransitionTime }) => lastTransitionTime)].map(timeOf),
+      ...runs.flatMap(({ startedAt, exit }) => [startedAt, exit?.at]),
+    ];
+    return times.flatMap((time) => (time === undefined ? [] : [at - time]));
+  });
+  return Math.min(...differences);
+}
+
+/** From the tenth message with one reason, all of a Pod's containers share one Event, which names only the first. */
+const COMBINED = /^\(combined from similar events\): /;
+
+/** Oldest first. With a name, only those about that container. Each happened no later than its `at`. */
+export function eventsOf(
+  { events, pods }: Recording,
+  reason: string,
+  container?: string,
+): { at: number; message: string }[] {
+  const offset = clockOffset(pods);
+  return events
+    .filter(({ event }) => event.reason === reason)
+    .filter(({ event }) => container === undefined || isAbout(container, event))
+    .map(({ at, event }) => ({
+      // A busy kubelet sends its Events late.
+      at: Math.min(at, (timeOf(event.lastTimestamp) ?? Infinity) + offset + 1),
+      message: event.message?.replace(COMBINED, '').trim() ?? '',
+    }));
+}
+
+function isAbout(container: string, { involvedObject, message = '' }: CoreV1Event): boolean {
+  return involvedObject.fieldPath?.endsWith(`{${container}}`) === true && !COMBINED.test(message);
+}
+
+export function describeExit({ code, cause }: Exit): string {
+  if (cause === 'out-of-memory') return 'ran out of memory';
+  return cause === 'start-error' ? 'could not be started' : `exited with code ${code}`;
+}

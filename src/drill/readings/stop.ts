@@ -1,0 +1,108 @@
+import { printable } from '../../base/text.js';
+import { asShellCall } from '../../policy/index.js';
+import { tenths, type Reading } from '../outcome.js';
+import type { Plan } from '../plan/plan.js';
+import { hookTimeOf, type Subject } from '../plan/subject.js';
+import { probeErrorOf } from './start.js';
+import { courseOf, describeExit, eventsOf, type Recording } from './recording.js';
+
+export interface Signal {
+  /** When the kubelet began to stop the container. */
+  beganAt: number;
+  /** When it sent SIGTERM. Unless `isExact`, when the hook began. */
+  at: number;
+  /** The same, had the kubelet begun at the very moment of the deletion. */
+  earliestAt: number;
+  isExact: boolean;
+}
+
+/** How far an exit's time may be from the truth. */
+const CLOCK_DOUBT_SECONDS = 2;
+
+/** Nothing reports SIGTERM. It follows the preStop hook, and a sidecar's also waits for the containers that need it. */
+export function sigtermOf(recording: Recording, { name, patched }: Subject, plan: Plan): Signal {
+  const { deletedAt = 0 } = recording;
+  // The kubelet sends this Event as it begins, unless it has used up its ration of Events.
+  const beganAt = eventsOf(recording, 'Killing', name).find(({ at }) => at >= deletedAt)?.at ?? deletedAt;
+  const planned = hookTimeOf(patched, plan.graceSeconds);
+  const hasEndedEarly =
+    eventsOf(recording, 'FailedPreStopHook', name).length > 0 ||
+    (courseOf(recording, name).exit?.at ?? Infinity) < beganAt + planned.seconds - CLOCK_DOUBT_SECONDS;
+  const hook = hasEndedEarly ? { seconds: 0, isExact: false } : planned;
+  const waits = awaitedBy(recording, name).map((other) => courseOf(recording, other).exit?.at ?? 0);
+  const at = Math.max(beganAt + hook.seconds, ...waits);
+  return { beganAt, at, earliestAt: deletedAt + hook.seconds, isExact: hook.isExact };
+}
+
+function awaitedBy({ pods }: Recording, name: string): string[] {
+  const { initContainers = [], containers = [] } = pods.at(-1)?.pod.spec ?? {};
+  const index = initContainers.findIndex((container) => container.name === name);
+  return index < 0 ? [] : [...initContainers.slice(index + 1), ...containers].map((container) => container.name);
+}
+
+/** Why it was in no state to be stopped. A program that is still starting may not handle SIGTERM yet. */
+export function whyUnstoppable(recording: Recording, subject: Subject): string | undefined {
+  const { readyAt, exit, stop } = courseOf(recording, subject.name);
+  const { deletedAt = Infinity, startEndedAt = 0 } = recording;
+  if (exit && exit.at < deletedAt && !stop) return `${describeExit(exit)} before it was stopped`;
+  const isUp = (readyAt ?? Infinity) < deletedAt || probeErrorOf(recording, subject, startEndedAt) !== undefined;
+  return isUp ? undefined : 'had not finished starting';
+}
+
+export function readStop(recording: Recording, subject: Subject, plan: Plan): Reading {
+  const { exit, stop } = courseOf(recording, subject.name);
+  const obstacle = whyUnstoppable(recording, subject);
+  if (obstacle) return { unmeasured: obstacle };
+  if (plan.graceSeconds === 0) return { unmeasured: 'has a grace period of 0, so it is given no time to stop' };
+  if (!exit || !stop) return { unmeasured: 'was gone before the kubelet had reported its exit' };
+  const isStarved = awaitedBy(recording, subject.name).some(
+    (name) => courseOf(recording, name).stop?.isKilledAtGraceEnd,
+  );
+  if (isStarved && stop.isKilledAtGraceEnd)
+    return { unmeasured: 'is a sidecar, and the others left it no time to stop' };
+
+  const signal = sigtermOf(recording, subject, plan);
+  const stopSeconds = tenths(exit.at - (signal.isExact ? signal.at : signal.beganAt));
+  const sigtermAtSeconds = signal.isExact ? tenths(signal.at - signal.beganAt) : null;
+  const measured = { stopSeconds, sigtermAtSeconds, graceSeconds: plan.graceSeconds, exitCode: exit.code };
+  const hasHookFailed = eventsOf(recording, 'FailedPreStopHook', subject.name).length > 0;
+  const notice = hasHookFailed ? 'has a preStop hook that failed, so SIGTERM did not wait for it' : undefined;
+  if (!stop.isKilledAtGraceEnd) return { measured, notice };
+  const message = `still ran ${stopSeconds} s after ${signal.isExact ? 'SIGTERM' : 'its preStop hook began'} and was killed, so every rollout waits and then cuts off its work`;
+  return { measured, notice, finding: { rule: 'killed-at-grace-end', message, fix: fixForKill(subject) } };
+}
+
+function fixForKill({ written: { command, args, preStop } }: Subject): string {
+  const longer = `if ${preStop?.command ? 'it or its hook' : 'it'} needs longer, raise terminationGracePeriodSeconds`;
+  if (asShellCall([...command, ...args]))
+    return `start the program with \`exec\`, since a shell does not pass SIGTERM on; ${longer}`;
+  return `make process 1 exit on SIGTERM (a script must \`exec\` the program); ${longer}`;
+}
+
+export function readRequest(recording: Recording, plan: Plan): Reading {
+  const { request: exchange } = recording;
+  if (!plan.request || !exchange) return {};
+  const { subject, port, path } = plan.request;
+  const get = `GET :${port}${printable(path)}`;
+  if ('unsent' in exchange) return { unmeasured: `could not be sent ${get}: ${exchange.unsent}` };
+  const signal = sigtermOf(recording, subject, plan);
+  const seconds = tenths(exchange.endedAt - exchange.sentAt);
+  const ending = 'status' in exchange ? `HTTP ${exchange.status}` : exchange.failure;
+  const isAnswered = 'status' in exchange && exchange.status < 500;
+  if (exchange.endedAt < (isAnswered ? signal.at : signal.earliestAt)) {
+    return {
+      unmeasured: `ended ${get} after ${seconds} s (${ending}), before SIGTERM; give --request a path that takes 3 s or more`,
+    };
+  }
+  if (signal.isExact && exchange.sentAt > signal.earliestAt)
+    return { unmeasured: `may have got SIGTERM before ${get} could be sent` };
+  const measured = { requestStatus: 'status' in exchange ? exchange.status : null };
+  if (isAnswered) {
+    return signal.isExact
+      ? { measured }
+      : { unmeasured: `answered ${get}, but its preStop hook hides whether SIGTERM had come` };
+  }
+  const message = `did not finish ${get}, which was in flight when it was stopped (${ending}), so every rollout drops requests`;
+  const fix = 'on SIGTERM, stop accepting connections and exit only when the open requests are answered';
+  return { measured, finding: { rule: 'drops-requests', message, fix } };
+}

@@ -1,0 +1,40 @@
+import { valueAt } from '../../base/json.js';
+import type { KubeApi } from '../../cluster/api.js';
+
+/** Each is `verb resource`. Without them a copy could be made, and then not watched or not removed. */
+const NEEDED = [
+  ...['create', 'patch', 'delete'].map((verb) => `${verb} jobs.batch`),
+  ...['list', 'watch', 'delete'].map((verb) => `${verb} pods`),
+  ...['list', 'watch'].map((verb) => `${verb} events`),
+  'get namespaces',
+];
+
+/** A sentence for each part of a drill that lacks a permission. */
+export async function missingPermissions(
+  api: KubeApi,
+  namespace: string,
+): Promise<Record<'needed' | 'exec' | 'portforward', string | undefined>> {
+  const check = async (actions: string[]): Promise<string | undefined> => {
+    const allowed = await Promise.all(actions.map((action) => isAllowed(api, namespace, action)));
+    const missing = actions.filter((_, index) => !allowed[index]);
+    return missing.length > 0
+      ? `a permission is missing in the namespace ${namespace}: ${missing.join(', ')}`
+      : undefined;
+  };
+  // A WebSocket opens with a GET.
+  const [needed, exec, portforward] = await Promise.all(
+    [NEEDED, ['get pods/exec'], ['get pods/portforward']].map(check),
+  );
+  return { needed, exec, portforward };
+}
+
+async function isAllowed(api: KubeApi, namespace: string, action: string): Promise<boolean> {
+  const [, verb, resource, group, subresource] = /^(\w+) (\w+)(?:\.(\w+))?(?:\/(\w+))?$/.exec(action) ?? [];
+  const name = resource === 'namespaces' ? namespace : undefined;
+  const { body } = await api.send({
+    method: 'POST',
+    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    body: { spec: { resourceAttributes: { namespace, verb, group, resource, subresource, name } } },
+  });
+  return valueAt(body, ['status', 'allowed']) === true;
+}

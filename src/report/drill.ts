@@ -1,0 +1,42 @@
+import { DRILL_RULES, type Outcome } from '../drill/outcome.js';
+import { InputError } from '../manifests/input-error.js';
+import { drillSummaryOf, renderDrillText } from './drill-text.js';
+import { renderJson, stringify } from './json.js';
+import { markdown, markdownPage, markdownResult } from './markdown.js';
+import { RENDERERS } from './render.js';
+import { titleOf, type Format, type Report } from './report.js';
+import type { Colors } from './text.js';
+
+export function renderDrill(outcome: Outcome, format: Format, colors: Colors): string {
+  if (format === 'text') return renderDrillText(outcome, colors);
+  const { result, ...rest } = outcome;
+  const report: Report = { results: [result], errors: [], failOn: 'deny', rules: DRILL_RULES };
+  if (format === 'json') return stringify({ ...(JSON.parse(renderJson(report)) as object), ...rest });
+
+  // The other formats have no keys for the rest, and must not show what is unmeasured as a pass.
+  const noted = { ...result, notices: [...result.notices, ...notesOn(outcome).map((message) => ({ message }))] };
+  if (format === 'markdown') {
+    const gaps = rest.unmeasured.map(({ experiment, reason }) => `- ${experiment}: ${markdown(reason)}`).join('\n');
+    return markdownPage(
+      report,
+      [markdownResult(noted, '###'), gaps && `### Unmeasured\n\n${gaps}`],
+      drillSummaryOf(outcome),
+    );
+  }
+  const place = result.position?.file ?? titleOf(result);
+  const errors = rest.unmeasured.map(
+    ({ experiment, reason }) => new InputError(`${experiment} is unmeasured: ${reason}`, place),
+  );
+  return RENDERERS[format]({ ...report, results: [noted], errors }, colors);
+}
+
+function notesOn({ measurements, suggestions, allowance }: Outcome): string[] {
+  return [
+    ...measurements.map((measurement) => {
+      const figures = Object.entries(measurement).filter(([, value]) => value !== null);
+      return `measured ${figures.map(([key, value]) => `${key}: ${String(value)}`).join(', ')}`;
+    }),
+    ...suggestions.map(({ annotation, value }) => `commit ${annotation}: ${JSON.stringify(value)}`),
+    `judged ${allowance}`,
+  ];
+}

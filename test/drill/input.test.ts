@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { parseTarget } from '../../src/drill/target.js';
+import { deployment, slowStarter } from '../support/objects.js';
+import { probeguard } from '../support/process.js';
+
+const file = (...objects: object[]) => objects.map((object) => JSON.stringify(object)).join('\n---\n');
+const named = (name: string, namespace?: string) => ({ ...deployment(slowStarter()), metadata: { name, namespace } });
+
+test("a workload has any of kubectl's spellings", () => {
+  const kinds = ['deploy', 'Deployment', 'deployments.apps', 'sts', 'po'].map(
+    (word) => parseTarget(`${word}/a.b`).collection.kind,
+  );
+  expect(kinds).toEqual(['Deployment', 'Deployment', 'Deployment', 'StatefulSet', 'Pod']);
+});
+
+test.concurrent.each([
+  ['', '', /name a workload, such as deploy\/cart/],
+  ['job/cart', '', /"job\/cart" is not a workload such as deploy\/cart; the kinds are Pod, Deployment/],
+  ['deploy/../secrets', '', /is not a workload/],
+  ['deploy/cart --only start,stip', '', /Expected some of start,dependency,stop/],
+  ['deploy/cart --only start --request /slow', '', /--request needs the experiment stop/],
+  ['deploy/cart --request http://shop/', '', /Expected \/path or :port\/path/],
+  ['-f absent.yaml', '', /absent.yaml: no such file/],
+  ['-f -', '', /found no workload/],
+  ['-f -', file(named('a'), named('b')), /name one workload of .*, which holds deployment\/a, deployment\/b/],
+  ['-f -', file(named('a', '../x')), /"..\/x" cannot be a namespace/],
+  ['deploy/b -f -', file(named('a'), named('b')), /no kubeconfig at absent/],
+])('drill %s is turned down before any cluster is asked (%#)', async (args, input, message) => {
+  const result = await probeguard(['drill', '--kubeconfig=absent', ...args.split(' ').filter(Boolean)], { input });
+  expect(result).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(message) });
+});

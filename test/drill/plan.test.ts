@@ -1,0 +1,186 @@
+import { describe, expect, test } from 'vitest';
+import { withHelper } from '../../src/drill/copy/helper.js';
+import { harmlessRank, jobNameFor } from '../../src/drill/copy/job.js';
+import { whatWouldSelect } from '../../src/drill/copy/selectors.js';
+import { allowedSecondsOf, hookTimeOf } from '../../src/drill/plan/subject.js';
+import { termsOf } from '../../src/drill/plan/terms.js';
+import { DEFAULT_POLICY } from '../../src/policy/index.js';
+import { admit } from '../support/admit.js';
+import { behindIstio, deployment, exec, http, ownedBy, plain, pod, slowStarter } from '../support/objects.js';
+import { planOf } from './support.js';
+
+const copyOf = (...args: Parameters<typeof planOf>) => plain(planOf(...args).copy.template);
+const subjectOf = (fields: object) => planOf(deployment(slowStarter(fields))).subjects[0];
+
+describe('the copy', () => {
+  test("has liveness's whole handler as its only probe, and the policy's sleep and grace", () => {
+    const httpGet = { path: '/livez', port: 'web', scheme: 'HTTPS', protocol: 'HTTP2' };
+    const livenessProbe = { httpGet, timeoutSeconds: 4, initialDelaySeconds: 20, terminationGracePeriodSeconds: 9 };
+    const ports = [{ name: 'web', containerPort: 8080 }];
+    const object = deployment(slowStarter({ livenessProbe, ports }));
+    const before = plain(object);
+    const { spec } = copyOf(object);
+    const readinessProbe = {
+      httpGet,
+      timeoutSeconds: 4,
+      initialDelaySeconds: 0,
+      periodSeconds: 1,
+      failureThreshold: 2,
+    };
+    const lifecycle = { preStop: { sleep: { seconds: 5 } } };
+    expect(spec.containers).toEqual([{ name: 'app', image: 'app:1', ports, readinessProbe, lifecycle }]);
+    expect(spec).toMatchObject({ terminationGracePeriodSeconds: 35, restartPolicy: 'Never' });
+    expect(object).toEqual(before);
+  });
+
+  test('of a patched Pod is that of the Pod as written, and an exec keeps its own delay', () => {
+    const written = pod(slowStarter({ livenessProbe: { ...exec('check'), initialDelaySeconds: 7 } }));
+    const patched = admit(written).result;
+    expect(patched.metadata.annotations).toHaveProperty('probeguard/patched');
+    expect(copyOf(patched).spec.containers[0].readinessProbe.initialDelaySeconds).toBe(7);
+    expect(copyOf(patched)).toEqual(copyOf(written));
+  });
+
+  test("keeps a sidecar's startup probe, which can no longer kill it", () => {
+    const initContainers = [slowStarter({ name: 'proxy', restartPolicy: 'Always', startupProbe: http('/livez') })];
+    for (const container of [undefined, 'app']) {
+      const [proxy] = copyOf(deployment(slowStarter(), { spec: { initContainers } }), { container }).spec
+        .initContainers;
+      expect(proxy.startupProbe).toMatchObject({ ...http('/livez'), failureThreshold: 2 ** 31 - 1 });
+      expect(proxy.livenessProbe).toBeUndefined();
+    }
+  });
+
+  test('keeps only the volumes that can change nothing', () => {
+    const kept = [
+      { name: 'a', secret: { secretName: 's' } },
+      { name: 'b', emptyDir: { medium: 'Memory' } },
+      { name: 'c', csi: { driver: 'secrets-store.csi.k8s.io', readOnly: true } },
+    ];
+    const real = [
+      { name: 'socket', hostPath: { path: '/run/docker.sock', type: 'Socket' } },
+      { name: 'bucket', csi: { driver: 'gcsfuse.csi.storage.gke.io', readOnly: true } },
+      { name: 'future', quantumDisk: {} },
+      { name: 'block', persistentVolumeClaim: { claimName: 'raw' } },
+    ];
+    const volumeMounts = [
+      { name: 'socket', mountPath: '/run/docker.sock' },
+      { name: 'bucket', mountPath: '/b', mountPropagation: 'Bidirectional' },
+    ];
+    const app = slowStarter({ volumeMounts, volumeDevices: [{ name: 'block', devicePath: '/dev/x' }] });
+    const { spec } = copyOf(deployment(app, { spec: { volumes: [...kept, ...real] } }));
+    expect(spec.volumes).toEqual([...kept, ...real.map(({ name }) => ({ name, emptyDir: {} }))]);
+    expect(spec.containers[0].volumeMounts).toEqual([{ name: 'bucket', mountPath: '/b' }]);
+    expect(spec.containers[0].volumeDevices).toBeUndefined();
+  });
+
+  test("has nothing of a Pod's identity, and still reads its labels", () => {
+    const labels = { app: 'web', 'pod-template-hash': 'abc', 'sidecar.istio.io/inject': 'false' };
+    const annotations = { 'k8s.ovn.org/pod-networks': '{}', 'vault.hashicorp.com/role': 'web' };
+    const env = [{ name: 'APP', valueFrom: { fieldRef: { fieldPath: "metadata.labels['app']" } } }];
+    const spec = {
+      hostname: 'web-0',
+      subdomain: 'web',
+      nodeName: 'n',
+      hostPID: true,
+      affinity: { podAntiAffinity: {} },
+    };
+    const object = pod(slowStarter({ env }), { metadata: { labels, annotations }, spec });
+    const copy = copyOf(object);
+    expect(copy.metadata).toEqual({
+      labels: { 'sidecar.istio.io/inject': 'false' },
+      annotations: { 'vault.hashicorp.com/role': 'web' },
+    });
+    expect(Object.keys(copy.spec).filter((key) => key in spec)).toEqual([]);
+    expect(copy.spec).toMatchObject({ shareProcessNamespace: true, containers: [{ env: [{ value: 'web' }] }] });
+    expect(Object.keys(copyOf(object, { keepLabels: true }).metadata.labels)).toEqual([
+      'app',
+      'sidecar.istio.io/inject',
+    ]);
+  });
+
+  test('has a helper on a free port, and a name that a Job can have', () => {
+    const { copy, workload } = planOf(deployment(slowStarter({ ports: [{ containerPort: 19777 }] })));
+    expect(withHelper(copy.template, 'busybox').spec.containers[1].readinessProbe?.tcpSocket).toEqual({ port: 19778 });
+    for (const name of ['', 'a.b-', `${'x'.repeat(35)}.${'y'.repeat(200)}`]) {
+      expect(jobNameFor({ ...workload, name }, 'abc123')).toMatch(/^(?=.{1,57}$)drill(-[a-z\d]+)+$/);
+    }
+  });
+});
+
+test.each([
+  [pod(slowStarter(), { metadata: ownedBy('StatefulSet') }), {}, /StatefulSet's Pod may join its real peers/],
+  [pod(slowStarter(), { metadata: ownedBy('StrimziPodSet') }), {}, /StrimziPodSet's Pod may join its real peers/],
+  [deployment([]), {}, /has no Pod template with containers/],
+  [deployment(slowStarter()), { container: 'db' }, /no container "db" keeps running; --container takes "app"/],
+  [deployment({ name: 'app', image: 'app:1' }), { request: '/slow' }, /no container names a port/],
+])('refuses %#', (object, options, message) => {
+  expect(() => planOf(object, options)).toThrow(message);
+});
+
+test('an injected container is measured only when it is named', () => {
+  const names = (container?: string) => planOf(pod(behindIstio()), { container }).subjects.map(({ name }) => name);
+  expect([names(), names('istio-proxy')]).toEqual([['app'], ['istio-proxy']]);
+});
+
+test('a request goes to the port that serves, as its probe does', () => {
+  const httpGet = { port: 9443, scheme: 'HTTPS', httpHeaders: [{ name: 'Host', value: 'shop' }] };
+  const object = deployment(slowStarter({ livenessProbe: { httpGet }, ports: [{ name: 'http', containerPort: 80 }] }));
+  expect(planOf(object, { request: '/a?b' }).request).toMatchObject({ port: 80, path: '/a?b', isTls: false });
+  expect(planOf(object, { request: ':9443/' }).request).toMatchObject({ port: 9443, isTls: true, host: 'shop' });
+});
+
+test('after a startup probe that asks something else, liveness has only its own window', () => {
+  const timing = { failureThreshold: 30 };
+  const other = subjectOf({ startupProbe: { tcpSocket: { port: 8080 }, ...timing } }).patched;
+  expect([2, 301, undefined].map((seconds) => allowedSecondsOf(other, seconds))).toEqual([32, 300, 300]);
+  expect(allowedSecondsOf(subjectOf({ startupProbe: http('/livez', 8080, timing) }).patched, 2)).toBe(300);
+});
+
+test.each([
+  [exec('/bin/sleep', '8'), 8, true],
+  [exec('sh', '-c', 'sleep 8'), 8, true],
+  [exec('sh', '-c', 'sleep 8; drain; sleep 2'), 0, false],
+  [exec('sleep', '90'), 30, true],
+  [http('/drain'), 0, false],
+])('SIGTERM follows the hook %j after %i s; exactly: %s', (preStop, seconds, isExact) => {
+  expect(hookTimeOf(subjectOf({ lifecycle: { preStop } }).patched, 30)).toEqual({ seconds, isExact });
+});
+
+test.each([
+  [{}, false, undefined, 'enforce', /^as patched in mode enforce by the policy$/],
+  [{}, false, 'warn', 'disabled', /this namespace is in mode warn/],
+  [{ policy: { ...DEFAULT_POLICY, mode: 'warn' } }, false, 'patch', 'patch', /in mode patch/],
+  [{ excludedNamespaces: ['shop'] }, true, undefined, 'disabled', /leaves this namespace out/],
+  [{ policy: { ...DEFAULT_POLICY, excludedNamespaces: ['sh*'] } }, false, undefined, 'disabled', /leaves this/],
+  [{ isInstalled: false }, false, 'enforce', 'disabled', /is not installed/],
+  [{ isInstalled: undefined }, false, undefined, 'disabled', /may not list .* give --policy/],
+  [{ isInstalled: false }, true, undefined, 'enforce', /^as patched/],
+])('a patch is counted on only where it would be made: %#', (setup: any, isGiven, modeLabel, mode, basis) => {
+  const installed = { policy: DEFAULT_POLICY, origin: 'the policy', isInstalled: true, excludedNamespaces: [] };
+  const terms = termsOf({ ...installed, ...setup }, isGiven, { namespace: 'shop', modeLabel, today: '2027-01-15' });
+  expect(terms).toMatchObject({ context: { mode }, basis: expect.stringMatching(basis) });
+});
+
+test('the copy takes a priority that preempts nothing, or says that there is none', () => {
+  const rank = (...classes: [number, object?][]) =>
+    harmlessRank(classes.map(([value, fields]) => ({ metadata: { name: `p${value}` }, value, ...fields })));
+  expect(rank([1000])).toEqual({});
+  expect(rank([1000], [-1], [-10])).toEqual({ priorityClassName: 'p-10' });
+  expect(rank([100, { globalDefault: true }], [500, { preemptionPolicy: 'Never' }])).toEqual({
+    priorityClassName: 'p500',
+  });
+  expect(rank([100, { globalDefault: true }], [50])).toEqual({ priorityClassName: 'p50', caution: expect.any(String) });
+});
+
+test.each([
+  [{}, true],
+  [undefined, false],
+  [{ matchLabels: { app: 'db' } }, false],
+  [{ matchExpressions: [{ key: 'app', operator: 'In', values: ['web'] }] }, true],
+  [{ matchExpressions: [{ key: 'app', operator: 'NotIn', values: ['web'] }] }, false],
+  [{ matchExpressions: [{ key: 'constructor', operator: 'Exists' }] }, false],
+  [{ matchExpressions: [{ key: 'tier', operator: 'DoesNotExist' }] }, true],
+])('a budget with the selector %j selects the copy: %s', (selector, isSelected) => {
+  expect(whatWouldSelect({ app: 'web' }, [], [{ spec: { selector } }])).toHaveLength(Number(isSelected));
+});
