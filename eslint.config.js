@@ -38,7 +38,7 @@ const layerRules = LAYERS.map((layer, index) => {
     PURE.includes(layer) && { group: ['node:*'], message: `${layer} is pure.` },
   ].filter(Boolean);
   return {
-    files: [`src/${layer}/**`],
+    files: [`src/${layer}/**/*.ts`],
     rules: {
       '@typescript-eslint/no-restricted-imports': ['error', { patterns }],
       ...(layer !== 'cli' && {
@@ -73,7 +73,7 @@ export default defineConfig(
   ...layerRules,
   {
     // The Kubernetes client declares its models as classes. A drill builds Pods as plain JSON, and takes only their types.
-    files: ['src/drill/**'],
+    files: ['src/drill/**/*.ts'],
     rules: {
       '@typescript-eslint/no-misused-spread': 'off',
       '@typescript-eslint/no-unsafe-class-instance-assignment': 'off',

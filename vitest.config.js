@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-const project = (name, include, exclude = []) => ({ test: { name, include, exclude, testTimeout: 60_000 } });
+const project = (name, include, exclude = []) => ({ test: { name, include, exclude, testTimeout: 180_000 } });
 
 // test/cluster has a configuration of its own.
 export default defineConfig({

@@ -64,5 +64,7 @@ export interface HookTime {
 
 export function hookTimeOf({ preStop }: Container, graceSeconds: number): HookTime {
   const sleep = preStop ? sleepOf(preStop) : { seconds: 0, isExact: true };
-  return sleep?.isExact ? { ...sleep, seconds: Math.min(sleep.seconds, graceSeconds) } : { seconds: 0, isExact: false };
+  return sleep?.isExact
+    ? { seconds: Math.min(sleep.seconds, graceSeconds), isExact: true }
+    : { seconds: 0, isExact: false };
 }

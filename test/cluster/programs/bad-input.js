@@ -1,10 +1,10 @@
 // Sends one replica the worst input that it has to bear, all of it bounded, and prints the status of each answer.
 import { once } from 'node:events';
 import { request } from 'node:https';
-import { connect } from 'node:tls';
+import { connect, createSecureContext } from 'node:tls';
 
 const { HOST: host, PORT: port, CA: ca, SERVER_NAME: servername } = process.env;
-const target = { host, port, ca, servername };
+const target = { host, port, servername, secureContext: createSecureContext({ ca }) };
 const MIB = 1024 * 1024;
 
 const review = (spec) =>
@@ -29,7 +29,7 @@ async function open() {
 }
 
 const sockets = [];
-for (let count = 0; count < 1000; count++) sockets.push(await open());
+while (sockets.length < 1000) sockets.push(...(await Promise.all(Array.from({ length: 10 }, open))));
 const stalledBody = Buffer.alloc(6 * MIB, ' ');
 for (let count = 0; count < 50; count++) {
   const socket = await open();
