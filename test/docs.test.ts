@@ -10,7 +10,7 @@ import { RULES } from '../src/policy/rules/index.js';
 import { DEFAULT_POLICY, settingsOf, type Policy } from '../src/policy/settings/policy.js';
 import { parsePolicy } from '../src/policy/settings/schema.js';
 import { admit } from './support/admit.js';
-import { codeBlocks, PAGES, transcriptsOf } from './support/docs.js';
+import { codeBlocks, PAGES, policiesInDocs, transcriptsOf } from './support/docs.js';
 import { pod } from './support/objects.js';
 import { eventually, probeguard } from './support/process.js';
 
@@ -26,9 +26,7 @@ test('each command that needs no cluster prints what the docs show', async () =>
 });
 
 test('each policy in the docs is valid, and the one that shows the defaults has them', () => {
-  const policies = codeBlocks('yaml')
-    .filter((text) => !/^(- name|apiVersion):/.test(text))
-    .map(parsePolicy);
+  const policies = policiesInDocs().map(parsePolicy);
   const inEffect = (policy: Policy) => ({ ...policy, rules: RULES.map((rule) => settingsOf(rule, [policy.rules])) });
   expect(policies).toHaveLength(3);
   expect(policies.map(inEffect)).toContainEqual(inEffect(DEFAULT_POLICY));

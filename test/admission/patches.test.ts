@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { admit, briefly, call } from '../support/admit.js';
+import { admit, call } from '../support/admit.js';
 import * as make from '../support/objects.js';
 import { exec, http, pod, sharedEndpoint, sleepHook, slowStarter } from '../support/objects.js';
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { connect, dryRunPath } from '../cluster/support/api.js';
+import { dryRunPath, post } from '../cluster/support/api.js';
 import * as k from '../cluster/support/kubectl.js';
 import { CONFIGURATIONS } from '../cluster/support/release.js';
 import { eventually } from '../support/process.js';
@@ -36,7 +36,7 @@ function inProcessPolicy(namespace: string) {
 
 /** What each way of patching adds to the creation of a controller's Pod. */
 export async function benchApiServer() {
-  const [post, pod] = [await connect(), usualPod()];
+  const pod = usualPod();
   const [plainNamespace, policyNamespace] = [await k.namespace('plain'), await k.namespace('in-process')];
   const create = async (namespace: string) => (await post(dryRunPath(namespace), pod)).body;
   await k.must('create -f -', inProcessPolicy(policyNamespace));

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { connect } from '../cluster/support/api.js';
+import { post } from '../cluster/support/api.js';
 import { namespace } from '../cluster/support/kubectl.js';
 import { EXECUTABLE } from '../support/process.js';
 import { interleave, median, report } from './results.js';
@@ -20,7 +20,7 @@ export async function benchAudit() {
 
 /** With no controller, so that each has its own entry in the report, and with no scheduler, so that none runs. */
 async function createUnpatchedPods() {
-  const [post, ns, { spec }] = [await connect(), await namespace('audited', 'warn'), usualPod()];
+  const [ns, { spec }] = [await namespace('audited', 'warn'), usualPod()];
   let created = 0;
   const client = async () => {
     while (created < AUDITED_PODS) {

@@ -8,6 +8,8 @@ export function codeBlocks(language: string): string[] {
   return PAGES.flatMap((page) => Array.from(readFileSync(page, 'utf8').matchAll(block), ([, text]) => text));
 }
 
+export const policiesInDocs = () => codeBlocks('yaml').filter((text) => !/^(- name|apiVersion):/.test(text));
+
 /** The `console` blocks that run this program, as its arguments and what the page says it prints. */
 export function transcriptsOf(program: string) {
   return codeBlocks('console')

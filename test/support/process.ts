@@ -43,11 +43,13 @@ export const probeguard = (args: string[], options?: RunOptions) =>
 export async function eventually<T>(attempt: () => T | Promise<T>, seconds = 60): Promise<T> {
   const deadline = Date.now() + seconds * 1000;
   for (;;) {
+    const triedAt = Date.now();
     try {
       return await attempt();
     } catch (error) {
       if (Date.now() > deadline) throw error;
-      await sleep(300);
+      // A try that takes long costs CPU, or shows that there is little to spare.
+      await sleep(Math.min(300 + 2 * (Date.now() - triedAt), 3000));
     }
   }
 }

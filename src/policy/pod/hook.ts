@@ -36,9 +36,12 @@ export function readHook(hook: Fields): Hook {
 
 /** How long a hook sleeps, wherever in its script. Undefined where the spec shows no sleep. */
 export function sleepOf(hook: Hook | undefined): Sleep | undefined {
+  if (hook?.command) return sleepIn(scriptOf(hook.command)?.commands ?? []);
   const seconds = hook?.sleepSeconds;
-  if (!hook?.command) return seconds === undefined ? undefined : { seconds, sureSeconds: seconds, isExact: true };
-  const commands = scriptOf(hook.command)?.commands ?? [];
+  return seconds === undefined ? undefined : { seconds, sureSeconds: seconds, isExact: true };
+}
+
+function sleepIn(commands: readonly Command[]): Sleep | undefined {
   if (commands.every((command) => secondsOf(command) === undefined)) return undefined;
   let [sureSeconds, maybeSeconds, isExact] = [0, 0, true];
   for (const [index, command] of commands.entries()) {

@@ -1,6 +1,5 @@
 import { afterAll, expect, test } from 'vitest';
 import { probeguard } from '../../support/process.js';
-import { connect } from '../support/api.js';
 import { CORPUS, dryRunIn, podOf, withSelector, workloadsIn } from '../support/corpus.js';
 import * as k from '../support/kubectl.js';
 import { cleanUp, installAsReadmeSays } from '../support/release.js';
@@ -8,10 +7,9 @@ import { cleanUp, installAsReadmeSays } from '../support/release.js';
 afterAll(cleanUp);
 
 test('installed as the README says, every workload is admitted, and its Pods are valid and patched', async () => {
-  const [ns, control, post, workloads] = await Promise.all([
+  const [ns, control, workloads] = await Promise.all([
     k.namespace('stock'),
     k.namespace('control', 'disabled'),
-    connect(),
     workloadsIn(CORPUS),
     installAsReadmeSays(),
   ]);
@@ -19,9 +17,9 @@ test('installed as the README says, every workload is admitted, and its Pods are
   for (const { file, object } of workloads) {
     const sent = object.kind === 'Pod' ? podOf(object) : withSelector(object);
     const [without, admitted, pod] = await Promise.all([
-      dryRunIn(post, control, sent),
-      dryRunIn(post, ns, sent),
-      dryRunIn(post, ns, podOf(object)),
+      dryRunIn(control, sent),
+      dryRunIn(ns, sent),
+      dryRunIn(ns, podOf(object)),
     ]);
     if (without.status !== 201) invalid.push(`${file}: ${without.body.message}`);
     else

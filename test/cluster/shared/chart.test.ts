@@ -2,7 +2,7 @@ import { chmodSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { parsePolicy } from '../../../src/policy/settings/schema.js';
-import { codeBlocks } from '../../support/docs.js';
+import { codeBlocks, policiesInDocs } from '../../support/docs.js';
 import { EXECUTABLE, output, run, withFolder } from '../../support/process.js';
 import { kubectl, listOf } from '../support/kubectl.js';
 
@@ -97,7 +97,7 @@ test("a pattern among the chart's excludedNamespaces joins the policy's", async 
 });
 
 test('a policy means the same in the values as in a file', async () => {
-  for (const policy of codeBlocks('yaml').filter((text) => !text.startsWith('- name:'))) {
+  for (const policy of policiesInDocs()) {
     const { find } = await render(`policy:\n${policy.replace(/^/gm, '  ')}`);
     expect(parsePolicy(find('ConfigMap').data['policy.yaml'])).toEqual(parsePolicy(policy));
   }

@@ -1,15 +1,13 @@
 import { cpSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { output, probeguard, run, withFolder } from '../../support/process.js';
-import { connect } from '../support/api.js';
 import { CORPUS, dryRunIn, podOf, withSelector, workloadsIn } from '../support/corpus.js';
 import * as k from '../support/kubectl.js';
 
 const namespaces: Record<string, string> = {};
-let post: Awaited<ReturnType<typeof connect>>;
 let workloads: { file: string; object: any }[];
 
-const create = (mode: string, object: any) => dryRunIn(post, namespaces[mode], object);
+const create = (mode: string, object: any) => dryRunIn(namespaces[mode], object);
 
 async function check(folder: string): Promise<any[]> {
   return JSON.parse((await probeguard(['check', '--format=json', '.'], { cwd: folder })).stdout).findings;
@@ -17,7 +15,7 @@ async function check(folder: string): Promise<any[]> {
 
 beforeAll(async () => {
   for (const mode of ['disabled', 'patch', 'enforce']) namespaces[mode] = await k.namespace(`corpus-${mode}`, mode);
-  [post, workloads] = await Promise.all([connect(), workloadsIn(CORPUS)]);
+  workloads = await workloadsIn(CORPUS);
 });
 afterAll(k.deleteNamespaces);
 

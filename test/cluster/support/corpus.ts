@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { output, run } from '../../support/process.js';
-import type { connect } from './api.js';
+import { post } from './api.js';
 
 export const CORPUS = process.env.CLUSTER_CORPUS!;
 const KINDS = [
@@ -70,7 +70,7 @@ export function withSelector(object: any) {
   return { ...object, spec: { ...object.spec, selector: { matchLabels: labels }, template } };
 }
 
-export function dryRunIn(post: Awaited<ReturnType<typeof connect>>, namespace: string, object: any) {
+export function dryRunIn(namespace: string, object: any) {
   const group = object.apiVersion === 'v1' ? '/api/v1' : `/apis/${object.apiVersion}`;
   const metadata = {
     ...object.metadata,

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
 import { eventually, output, run } from '../../support/process.js';
+import { call, read } from './api.js';
 
 if (!process.env.CLUSTER_IMAGE) throw new Error('run this through npm, which sets up the cluster to use');
 
@@ -38,8 +39,8 @@ export function namespaceObject(prefix: string, labels = {}, name = `${prefix}-$
 /** A new namespace that is ready for Pods. */
 export async function namespace(prefix: string, mode?: string, labels = {}): Promise<string> {
   const object = namespaceObject(prefix, { 'probeguard/mode': mode, ...labels });
-  await must('create -f -', object);
-  await eventually(() => get(`serviceaccount default -n ${object.metadata.name}`));
+  await call('POST', '/api/v1/namespaces', object);
+  await eventually(() => read(`/api/v1/namespaces/${object.metadata.name}/serviceaccounts/default`));
   return object.metadata.name;
 }
 
@@ -47,12 +48,12 @@ export async function namespace(prefix: string, mode?: string, labels = {}): Pro
 export async function deleteNamespaces() {
   const names = namespaceNames.splice(0);
   if (names.length > 0) await must(`delete namespaces ${names.join(' ')} --wait=false --ignore-not-found`);
-  await Promise.all(names.map((name: string) => must(`delete pods --all -n ${name} --grace-period=1 --wait=false`)));
+  for (const name of names) await call('DELETE', `/api/v1/namespaces/${name}/pods?gracePeriodSeconds=1`);
 }
 
 /** The Pods that are not being deleted. */
 export async function podsOf(namespace: string, selector: string): Promise<any[]> {
-  const { items } = await get(`pods -n ${namespace} -l ${selector}`);
+  const { items } = await read(`/api/v1/namespaces/${namespace}/pods?labelSelector=${encodeURIComponent(selector)}`);
   return items.filter(({ metadata }: any) => !metadata.deletionTimestamp);
 }
 
@@ -70,7 +71,7 @@ export function readyPods(namespace: string, selector: string, count = 1) {
 
 /** A GET of a Pod's port, through the API server. */
 export const askPod = (pod: any, port: number, path: string) =>
-  must(`get --raw /api/v1/namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}:${port}/proxy${path}`);
+  call('GET', `/api/v1/namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}:${port}/proxy${path}`);
 
 /** Of a Pod that runs the image under test. `VmRSS` is its resident memory now, and `VmHWM` its peak. */
 export async function memoryMiB({ metadata }: any, field: 'VmRSS' | 'VmHWM') {

@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import { pod, slowStarter } from '../../support/objects.js';
 import { eventually } from '../../support/process.js';
-import { connect, dryRunPath } from './api.js';
+import { dryRunPath, post } from './api.js';
 
 const CLIENTS = 4;
 const MIN_PODS = 2000;
@@ -10,7 +10,6 @@ const MAX_MS = 200_000;
 
 /** Creates Pods without pause from before `disturb` starts until after it ends. All must succeed and be patched. */
 export async function expectNoPodMissed(namespace: string, label: string, disturb: () => Promise<unknown>) {
-  const post = await connect();
   const tally = { sent: 0, unpatched: 0, failures: [] as string[] };
   const deadline = Date.now() + MAX_MS;
   const isWithinBounds = () => tally.sent < MAX_PODS && Date.now() < deadline;

@@ -1,12 +1,13 @@
 import { probeguard } from '../../support/process.js';
+import { read } from './api.js';
+import { askPod, podsOf } from './kubectl.js';
 import { definition } from './programs.js';
-import { askPod, get, podsOf } from './kubectl.js';
 import { HOME, OBSERVER } from './release.js';
 
 export const observerPod = async () => (await podsOf(HOME, OBSERVER))[0];
 export const metrics = async () => askPod(await observerPod(), 8080, '/metrics');
 export const probeReport = (ns: string, name: string, kind = 'deployment') =>
-  get(`probereport ${kind}-${name} -n ${ns}`);
+  read(`/apis/probeguard.dev/v1alpha1/namespaces/${ns}/probereports/${kind}-${name}`);
 
 /** The sum of the series whose lines start like this. */
 export const sumOf = (text: string, start: string) =>
@@ -21,7 +22,8 @@ export async function why(ns: string, ...args: string[]) {
 
 /** The Events that the observer has sent about a workload. */
 export async function announcements(ns: string, name: string): Promise<any[]> {
-  return (await get(`events -n ${ns} --field-selector=source=probeguard,involvedObject.name=${name}`)).items;
+  return (await read(`/api/v1/namespaces/${ns}/events?fieldSelector=source=probeguard,involvedObject.name=${name}`))
+    .items;
 }
 
 // The fields of the published CRDs of kubernetes-sigs/wg-policy-prototypes and openreports/reports-api, restated.
