@@ -11,16 +11,16 @@ const IN_PROCESS_MUTATION =
 const command = ['npx', 'tsx', 'test/bench/main.ts', ...process.argv.slice(2)];
 // That part needs no cluster.
 if (process.argv.slice(2).join() === 'cli') {
-  must(command);
+  await must(command);
   process.exit();
 }
 
-buildImage();
-must(['sh', '-c', 'command -v wrk >/dev/null || (apt-get update -qq && apt-get install -y -qq wrk)']);
+await buildImage();
+await must(['sh', '-c', 'command -v wrk >/dev/null || (apt-get update -qq && apt-get install -y -qq wrk)']);
 if (!existsSync(`${PEPR}/node_modules/pepr`)) {
   mkdirSync(PEPR, { recursive: true });
   writeFileSync(`${PEPR}/package.json`, '{}');
-  must(['npm', 'install', '--ignore-scripts', `--prefix=${PEPR}`, 'pepr@1.1.4']);
+  await must(['npm', 'install', '--ignore-scripts', `--prefix=${PEPR}`, 'pepr@1.1.4']);
 }
 
-process.exitCode = withLab(NEWEST, (run) => run(command, { BENCH_PEPR: PEPR }), IN_PROCESS_MUTATION);
+process.exitCode = await withLab(NEWEST, (run) => run(command, { BENCH_PEPR: PEPR }), IN_PROCESS_MUTATION);

@@ -1,10 +1,12 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync, spawn as start, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { accessSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, resolve } from 'node:path';
 
 const CLUSTER = resolve('test/lab/cluster');
-/** Labs that run side by side each have their own. */
+const STATE = process.env.KUBE_LAB ?? `${tmpdir()}/probeguard-lab`;
+/** Runs in different checkouts each have their own. */
 const LAB_IMAGE = `localhost/probeguard:${basename(process.env.KUBE_LAB ?? 'lab')}`;
 
 const BASES = ['BUILD_IMAGE=localhost/node-build:lab', 'RUNTIME_IMAGE=localhost/node-runtime:lab'];
@@ -23,13 +25,15 @@ export const RELEASED = { commit: '930e59f', image: 'localhost/probeguard:releas
 export interface Versions {
   kubernetes: string;
   helm: string;
+  /** The lab's folder. */
+  state: string;
 }
 
-export const NEWEST: Versions = { kubernetes: '1.34.3', helm: '4' };
-export const OLDEST: Versions = { kubernetes: '1.30.3', helm: '3' };
+export const NEWEST: Versions = { kubernetes: '1.34.3', helm: '4', state: STATE };
+export const OLDEST: Versions = { kubernetes: '1.30.3', helm: '3', state: `${STATE}-oldest` };
 
 /** Runs a command with kubectl and helm pointed at the cluster, and gives its exit code. */
-export type Run = (command: string[], env?: Record<string, string>) => number;
+export type Run = (command: string[], env?: Record<string, string>) => Promise<number>;
 
 /** The user's own cluster, only ever by this explicit setting: never whatever context happens to be current. */
 export function ownCluster(): Run | undefined {
@@ -48,48 +52,53 @@ export function ownCluster(): Run | undefined {
 }
 
 /** Builds the project's Dockerfile on stand-in base images. */
-export function buildImage() {
-  must([CLUSTER, 'base-images']);
+export async function buildImage() {
+  await must([CLUSTER, 'base-images']);
   console.log(`building ${LAB_IMAGE}`);
   // An earlier build would stay behind without a name.
   spawnSync('buildah', ['rmi', LAB_IMAGE]);
-  must([...BUILD, '-t', LAB_IMAGE, '.']);
+  await must([...BUILD, '-t', LAB_IMAGE, '.']);
 }
 
 /** From git's history, once for each machine. */
-export function buildReleasedImage() {
+export async function buildReleasedImage() {
   if (spawnSync('buildah', ['inspect', '--type=image', RELEASED.image]).status === 0) return;
   console.log(`building ${RELEASED.image}`);
   const folder = mkdtempSync(`${tmpdir()}/probeguard-released-`);
-  must(['bash', '-o', 'pipefail', '-c', `git archive ${RELEASED.commit} | tar -x -C "$0"`, folder]);
-  must([...BUILD, '-t', RELEASED.image, folder]);
+  await must(['bash', '-o', 'pipefail', '-c', `git archive ${RELEASED.commit} | tar -x -C "$0"`, folder]);
+  await must(['nice', ...BUILD, '-t', RELEASED.image, folder]);
   rmSync(folder, { recursive: true });
 }
 
-export const loadImage = (image: string) => spawn([CLUSTER, 'load', image]);
+export const loadImage = (image: string) => spawn([CLUSTER, 'load', image], { KUBE_LAB: NEWEST.state });
 
 /** Starts a lab cluster that has the image, and ends it after `use`. */
-export function withLab(versions: Versions, use: (run: Run) => number, apiServerFlags = ''): number {
-  const lab = { KUBE_VERSION: versions.kubernetes, HELM_VERSION: versions.helm, KUBE_APISERVER_FLAGS: apiServerFlags };
+export async function withLab(
+  { kubernetes, helm, state }: Versions,
+  use: (run: Run) => Promise<number>,
+  apiServerFlags = '',
+) {
+  const lab = { KUBE_LAB: state, KUBE_VERSION: kubernetes, HELM_VERSION: helm, KUBE_APISERVER_FLAGS: apiServerFlags };
   // Ctrl-C then ends only the child, and the cluster is still taken down.
   process.on('SIGINT', () => undefined);
   try {
     return (
-      spawn([CLUSTER, 'up'], lab) ||
-      spawn([CLUSTER, 'load', LAB_IMAGE], lab) ||
-      use((command, env) => spawn([CLUSTER, 'run', ...command], { ...env, ...lab, CLUSTER_IMAGE: LAB_IMAGE }))
+      (await spawn([CLUSTER, 'up'], lab)) ||
+      (await spawn([CLUSTER, 'load', LAB_IMAGE], lab)) ||
+      (await use((command, env) => spawn([CLUSTER, 'run', ...command], { ...env, ...lab, CLUSTER_IMAGE: LAB_IMAGE })))
     );
   } finally {
-    spawn([CLUSTER, 'down'], lab);
+    await spawn([CLUSTER, 'down'], lab);
   }
 }
 
-export function must(command: string[]) {
-  if (spawn(command) !== 0) fail(`this step failed: ${command.join(' ')}`);
+export async function must(command: string[]) {
+  if ((await spawn(command)) !== 0) fail(`this step failed: ${command.join(' ')}`);
 }
 
-function spawn([program, ...args]: string[], env = {}): number {
-  return spawnSync(program, args, { stdio: 'inherit', env: { ...process.env, ...env } }).status ?? 1;
+async function spawn([program, ...args]: string[], env = {}): Promise<number> {
+  const [code] = await once(start(program, args, { stdio: 'inherit', env: { ...process.env, ...env } }), 'exit');
+  return code ?? 1;
 }
 
 export function fail(message: string): never {

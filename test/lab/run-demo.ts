@@ -3,5 +3,5 @@ import { buildImage, NEWEST, ownCluster, withLab, type Run } from './lab.js';
 const demo = (run: Run) => run(['npx', 'tsx', 'test/lab/demo.ts']);
 
 const own = ownCluster();
-if (!own) buildImage();
-process.exitCode = own ? demo(own) : withLab(NEWEST, demo);
+if (!own) await buildImage();
+process.exitCode = await (own ? demo(own) : withLab(NEWEST, demo));

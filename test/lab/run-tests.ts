@@ -35,28 +35,44 @@ const filesOf = (suite: string, names: string[]) =>
 if (suites.every((suite) => filesOf(suite, filters).length === 0)) fail(`no test file matches ${filters.join(' or ')}`);
 
 /** Every suite runs, and the exit code is that of the worst. */
-function runSuites(run: Run, names: string[], env = {}): number {
-  const codes = suites.map((suite) => {
+async function runSuites(run: Run, some: string[], names: string[], env = {}): Promise<number> {
+  let worst = 0;
+  for (const suite of some) {
     const files = filesOf(suite, names);
     const settings = { CLUSTER_SUITE: suite, CLUSTER_CORPUS: values.corpus ? resolve(values.corpus) : '', ...env };
-    return files.length && run(['npx', 'vitest', 'run', '--config=test/cluster/vitest.config.js', ...files], settings);
+    const command = ['node_modules/.bin/vitest', 'run', '--config=test/cluster/vitest.config.js', ...files];
+    if (files.length > 0) worst = Math.max(worst, await run(command, settings));
+  }
+  return worst;
+}
+
+async function runDisruptions() {
+  // Its test asks for this image too, but inside the lab nothing can be fetched.
+  const hasServers = filesOf('disruptions', filters).some((file) => file.includes('drill-servers'));
+  if (hasServers) await must(['test/cluster/programs/servers-image.sh']);
+  return withLab(NEWEST, (run) => runSuites(run, suites, filters));
+}
+
+function runOnBothVersions() {
+  const hasUpgrade = filesOf('release', filters).some((file) => file.includes('upgrade'));
+  const released = hasUpgrade && buildReleasedImage();
+  return withLab(NEWEST, async (run) => {
+    const shared = await runSuites(run, ['shared'], filters);
+    await released;
+    // The releases mostly wait, which leaves the CPU to a second lab.
+    const others = await Promise.all([
+      (async () => (hasUpgrade && (await loadImage(RELEASED.image))) || runSuites(run, ['release'], filters))(),
+      filters.length === 0 ? withLab(OLDEST, (old) => runSuites(old, suites, ON_OLDEST)) : 0,
+    ]);
+    return Math.max(shared, ...others);
   });
-  return Math.max(...codes);
 }
 
 const own = ownCluster();
 if (own) {
   console.log('Left out: the *.lab.test.ts files, which need the inside of the lab.');
-  process.exit(runSuites(own, filters, { KUBE_LAB: '' }));
+  process.exitCode = await runSuites(own, suites, filters, { KUBE_LAB: '' });
+} else {
+  await buildImage();
+  process.exitCode = await (values.disruptions ? runDisruptions() : runOnBothVersions());
 }
-
-const hasUpgrade = !values.disruptions && filesOf('release', filters).some((file) => file.includes('upgrade'));
-buildImage();
-if (hasUpgrade) buildReleasedImage();
-// Its test asks for this image too, but inside the lab nothing can be fetched.
-if (values.disruptions && filesOf('disruptions', filters).some((file) => file.includes('drill-servers'))) {
-  must(['test/cluster/programs/servers-image.sh']);
-}
-process.exitCode =
-  withLab(NEWEST, (run) => (hasUpgrade && loadImage(RELEASED.image)) || runSuites(run, filters)) ||
-  (filters.length === 0 && !values.disruptions ? withLab(OLDEST, (run) => runSuites(run, ON_OLDEST)) : 0);
