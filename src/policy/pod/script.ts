@@ -31,6 +31,8 @@ const SEPARATORS = new Set(['&&', '||', ';', ';;', '|', '&', ')']);
 /** With how many words of its own each has before the program. */
 const WRAPPERS = new Map(Object.entries({ env: 0, busybox: 0, nohup: 0, gosu: 1, 'su-exec': 1, timeout: 1 }));
 const SUBSTITUTION = /(?:\$|(?<==))\([^()\n]*\)/g;
+/** Its parentheses and operators are not the script's. */
+const CONDITION = /\[\[ [^\n]*? \]\]/g;
 
 const scripts = new WeakMap<readonly string[], Script | undefined>();
 
@@ -48,7 +50,12 @@ function read(argv: readonly string[]): Script | undefined {
   if (text === undefined) return { commands: toCommand(argv, ';', false), loops: false };
   if (text.length > MAX_SCRIPT_LENGTH) return undefined;
   const script: Reading = { commands: [], loops: false, depth: 0 };
-  const lines = text.replaceAll('\\\n', '').replace(SUBSTITUTION, '...').replace(SUBSTITUTION, '...').split('\n');
+  const lines = text
+    .replaceAll('\\\n', '')
+    .replace(SUBSTITUTION, '...')
+    .replace(SUBSTITUTION, '...')
+    .replace(CONDITION, 'test ...')
+    .split('\n');
   try {
     return lines.every((line) => addLine(line, script)) ? script : undefined;
   } catch {
