@@ -65,7 +65,7 @@ export async function runDrill(argument: string | undefined, flags: DrillFlags):
 }
 
 function announce({ plan: { workload, context, copy }, rank }: Prepared, connection: Connection): void {
-  tell(`this runs a copy of one Pod of ${titleOf({ ...workload, namespace: '' })}`);
+  tell(`this runs a copy of ${workload.kind === 'Pod' ? '' : 'one Pod of '}${titleOf({ ...workload, namespace: '' })}`);
   tell(`in the namespace ${context.namespace} of the context ${connection.context} (${connection.api.server})`);
   tell('the copy runs real code with real credentials: it may consume from a queue or run a migration');
   for (const volume of copy.replacedVolumes) tell(`an emptyDir stands in for the volume ${volume}`);

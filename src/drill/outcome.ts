@@ -5,7 +5,7 @@ import type { Experiment } from './options.js';
 export const DRILL_RULES = [
   { id: 'killed-while-starting', summary: 'A start took longer than the Pod is allowed' },
   { id: 'liveness-needs-network', summary: 'The liveness probe fails while the Pod can reach nothing' },
-  ...OBSERVED_RULES.filter(({ id }) => id === 'killed-at-grace-end'),
+  ...OBSERVED_RULES.filter(({ id }) => id === 'killed-at-grace-end' || id === 'prestop-failed'),
   { id: 'drops-requests', summary: 'A request that was in flight at SIGTERM got no answer' },
 ] as const;
 

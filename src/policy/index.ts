@@ -15,7 +15,7 @@ export { describeEndpoint, sharedEndpoint, unresolvedPortName } from './pod/endp
 export { findKind, groupKindOf, WORKLOAD_KINDS, type WorkloadKind } from './pod/kinds.js';
 export type { Container, Pod } from './pod/pod.js';
 export { allowanceOf, PROBE_FIELDS, windowOf, type Probe } from './pod/probe.js';
-export { sleepOf } from './pod/hook.js';
+export { outlastsContainer, sleepOf } from './pod/hook.js';
 export { asShellCall } from './pod/shell.js';
 export { MIRROR_ANNOTATION, readWorkload, type Controller, type Workload } from './pod/workload.js';
 

@@ -4,6 +4,7 @@ import { benchApiServer } from './api-server.js';
 import { benchAudit } from './audit.js';
 import { benchCommandLine } from './command-line.js';
 import { benchDrill } from './drill.js';
+import { benchIncidents } from './incidents.js';
 import { benchObserver } from './observer.js';
 import { ROUNDS } from './results.js';
 import { benchMemoryGrowth, benchServer } from './server.js';
@@ -14,6 +15,7 @@ const PARTS = {
   memory: benchMemoryGrowth,
   api: benchApiServer,
   drill: benchDrill,
+  incidents: benchIncidents,
   cli: benchCommandLine,
   audit: benchAudit,
   observer: benchObserver,

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { buildImage, must, NEWEST, withLab } from '../lab/lab.js';
 
-// npm run bench -- [PART...], where a part is server, memory, api, drill, cli, audit or observer
+// npm run bench -- [PART...], where a part is server, memory, api, drill, incidents, cli, audit or observer
 
 const PEPR = `${process.env.XDG_CACHE_HOME ?? `${homedir()}/.cache`}/probeguard-lab/pepr`;
 const IN_PROCESS_MUTATION =

@@ -64,6 +64,7 @@ describe('the copy', () => {
       { name: 'block', persistentVolumeClaim: { claimName: 'raw' } },
     ];
     const volumeMounts = [
+      { name: 'block', mountPath: '/etc/localtime' },
       { name: 'socket', mountPath: '/run/docker.sock' },
       { name: 'bucket', mountPath: '/b', mountPropagation: 'Bidirectional' },
     ];

@@ -6,7 +6,7 @@ import { DEFAULT_POLICY } from '../../src/policy/index.js';
 import { renderDrill } from '../../src/report/drill.js';
 import { colorsFor } from '../../src/report/text.js';
 import { admit } from '../support/admit.js';
-import { http, pod } from '../support/objects.js';
+import { exec, http, pod } from '../support/objects.js';
 import { planOf, recorded } from './support.js';
 
 type Recorded = ReturnType<typeof recorded>;
@@ -85,6 +85,17 @@ describe('too slow a start', () => {
       found: [],
       suggestions: [],
     });
+  });
+
+  test('includes one that ends in the last period of the allowance, when the kill may come', () => {
+    const allowing = (failureThreshold: number) => (one: Recorded) =>
+      (one.template.spec.containers[0].livenessProbe = http('/livez', 8080, {
+        initialDelaySeconds: 2,
+        failureThreshold,
+      }));
+    const messages = (threshold: number) =>
+      outcomeOf('sound', allowing(threshold), { mode: 'disabled' }).findings.map(({ message }) => message);
+    expect([messages(1), messages(2)]).toEqual([[expect.stringMatching(/allowed 12 s less .* may be killed/)], []]);
   });
 
   test('gets it for a Pod that is patched already', () => {
@@ -171,6 +182,26 @@ describe('the cut shows nothing', () => {
     expect(found).not.toContain('liveness-needs-network:app');
     expect(gaps).toContainEqual(expect.stringMatching(reason));
   });
+});
+
+test("a pass at an exec probe's first try is no lower bound, even on an empty volume", () => {
+  const delayed = (initialDelaySeconds: number) => (one: Recorded) => {
+    one.template.spec.containers[0].livenessProbe = { ...exec('check'), initialDelaySeconds };
+    one.template.spec.volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'real' } }];
+  };
+  const notices = [{ message: expect.stringContaining('a real start may take longer') }];
+  expect(outcomeOf('sound', delayed(9))).toMatchObject({ app: { startBound: 'upper' }, notices });
+  expect(outcomeOf('sound', delayed(1))).toMatchObject({ app: { startBound: 'lower' }, notices });
+});
+
+test('a hook that fails is a finding, unless it stopped the server itself', () => {
+  const failing = (script: string) => (one: Recorded) => {
+    one.template.spec.containers[0].lifecycle = { preStop: exec('sh', '-c', script) };
+    const event = { reason: 'FailedPreStopHook', involvedObject: { fieldPath: 'spec.containers{app}' } };
+    one.recording.events.push({ at: one.recording.deletedAt, event });
+  };
+  expect(outcomeOf('sound', failing('sleep 10')).found).toEqual(['prestop-failed:app']);
+  expect(outcomeOf('sound', failing('nginx -s quit; sleep 10')).found).toEqual([]);
 });
 
 test('a request counts only if it was in flight at SIGTERM', () => {

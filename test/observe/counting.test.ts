@@ -126,6 +126,14 @@ test('a finding about stopping stands until a Pod of another template has stoppe
   expect(after(seen(3, 2, { ...stop, revision: 'b' }))).toBe(0);
 });
 
+test("a held container's finding ends once the same probe passes with ease", () => {
+  const account = new Account('shop', WORKLOAD);
+  const start = (at: number, seconds: number) => seen(at, 1, { type: 'start', seconds, allowedSeconds: 300 });
+  const after = (one: Observation) => (account.record([one], T), account.report!.findings.length);
+  const held = seen(0, 1, { type: 'kill', phase: 'starting', verdict: verdict('held-by-startup-probe') });
+  expect([held, start(1, 200), start(2, 3)].map(after)).toEqual([1, 1, 0]);
+});
+
 describe('storms', () => {
   const kill = (at: number, pod: number) => seen(at, pod, { type: 'kill', phase: 'running' });
   const rules = (replicas: number, ...kills: Observation[]) =>
@@ -138,6 +146,13 @@ describe('storms', () => {
     ['two of a hundred', 100, [kill(0, 1), kill(9, 2)], 0],
     ['ten of a hundred', 100, Array.from({ length: 10 }, (_, i) => kill(i, i)), 10],
   ])('%s', (_, replicas, kills, count) => expect(rules(replicas, ...kills)).toHaveLength(count));
+
+  test('it goes on through a rollout restart, and not into a template with other probes', () => {
+    const held = (revision: string) =>
+      seen(300, 3, { type: 'kill', phase: 'starting', revision, verdict: verdict('held-by-startup-probe') });
+    const last = (revision: string) => rules(2, kill(0, 1), kill(1, 2), held(revision)).at(-1);
+    expect(['a-restarted', 'b'].map(last)).toEqual(['restart-storm', 'held-by-startup-probe']);
+  });
 
   test('containers that cannot come up again while it lasts are no slow starters', () => {
     const starting = (at: number) =>

@@ -8,6 +8,8 @@ const containerOf = (name: string) => reportOf(observe(name))!.containers[0];
 test.each([
   ['killed-while-starting', 'killed-while-starting', /before it had ever been ready.*add a startupProbe/],
   ['no-readiness', 'killed-while-starting?', /at its first chance/],
+  ['lone-outage', 'killed-while-starting?', /while it was up.*whether a dependency is down.*of its own/],
+  ['wrong-path', 'killed-while-starting?', /was ready, yet.*port and path/],
   ['slow-start', 'slow-start', /took 2\d s of the 32 s.*raise startupProbe.failureThreshold to 70/],
   ['restart-storm', 'restart-storm', /in 3 of 3 Pods/],
   ['held-by-startup-probe', 'held-by-startup-probe?', /its whole 8 s.*probeguard\/startup-seconds: "30"/],
@@ -25,6 +27,16 @@ test.each(['healthy', 'forced', 'no-probes', 'one-hang', 'crash', 'out-of-memory
   '%s gives a report with no finding',
   (name) => expect(reportOf(observe(name))!.findings).toEqual([]),
 );
+
+test('a hook that ends with the server that it stopped has not failed', () => {
+  expect(JSON.stringify(recording('waiting-hook'))).toContain('FailedPreStopHook');
+  expect(reportOf(observe('waiting-hook'))!.findings).toEqual([]);
+});
+
+test('a container that is killed before it has started is not blamed for ignoring SIGTERM', () => {
+  expect(JSON.stringify(recording('stopped-while-starting'))).toContain('"exitCode":137');
+  expect(rulesOf(observe('stopped-while-starting'))).toEqual([]);
+});
 
 test.each(['job', 'no-image'])('%s gives no report', (name) => expect(reportOf(observe(name))).toBeUndefined());
 

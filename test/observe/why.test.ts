@@ -27,6 +27,9 @@ test.each([
   ['no-readiness', 'killed-while-starting', /failed liveness probe/, /add a startupProbe/],
   ['held-by-startup-probe', 'held-by-startup-probe', /failed startup probe/, /startup-seconds/],
   ['restart-storm', 'restart-storm', /statuscode: 404/, /checks only the process/],
+  ['lone-outage', 'killed-while-starting', /statuscode: 404/, /whether a dependency is down/],
+  ['wrong-path', 'killed-while-starting', /statuscode: 404/, /port and path are right/],
+  ['broken-liveness', 'broken-liveness', /Liveness probe errored/, /image has its command/],
   ['one-hang', 'liveness-restart', /statuscode: 404/, /see whether it hung/],
   ['prestop-failed', 'prestop-failed', /PreStopHook failed/, /preStop.sleep/],
   ['out-of-memory', 'out-of-memory', /137 \(OOMKilled\)/, /resources.limits.memory above 24Mi/],
@@ -39,7 +42,7 @@ test.each([
   expect(found[0].fix).toMatch(fix);
 });
 
-test.each(['healthy', 'saved', 'saved-stateful', 'no-probes', 'mended', 'job'])(
+test.each(['healthy', 'saved', 'saved-stateful', 'no-probes', 'mended', 'job', 'waiting-hook'])(
   'nothing has gone wrong with %s',
   (name) => {
     expect(rules(recording(name))).toEqual([]);

@@ -1,6 +1,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
-export const PAGES = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)];
+export const PAGES = [
+  'README.md',
+  ...readdirSync('docs')
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
 
 /** The text of every code block in this language, on every page. */
 export function codeBlocks(language: string): string[] {

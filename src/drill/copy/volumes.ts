@@ -9,6 +9,8 @@ const HARMLESS = ['configMap', 'secret', 'downwardAPI', 'projected', 'emptyDir',
 const SECRET_DRIVERS = ['secrets-store.csi.k8s.io', 'secrets-store-gke.csi.k8s.io', 'csi.cert-manager.io'];
 /** A folder cannot be mounted over a file. */
 const FILE_TYPES = ['File', 'FileOrCreate', 'Socket', 'CharDevice', 'BlockDevice'];
+/** What is often mounted from a node with no type given. */
+const USUAL_FILE = /^\/etc\/(localtime|timezone|passwd|group|machine-id|os-release)$/;
 
 /** Puts an emptyDir in place of each volume that could change real data, and gives a name for each. */
 export function replaceVolumes(spec: V1PodSpec, claimTemplates: readonly JsonObject[]): string[] {
@@ -23,10 +25,14 @@ export function replaceVolumes(spec: V1PodSpec, claimTemplates: readonly JsonObj
   for (const container of containersOf(spec)) {
     delete container.volumeDevices;
     container.volumeMounts = container.volumeMounts
-      ?.filter(({ name }) => !FILE_TYPES.includes(replaced.get(name)?.hostPath?.type ?? ''))
+      ?.filter(({ name, mountPath }) => !isFile(replaced.get(name), mountPath))
       .map((mount) => ({ ...mount, mountPropagation: undefined }));
   }
   return [...replaced.values()].map((volume) => `${quote(volume.name)} (${realKindOf(volume) ?? ''})`);
+}
+
+function isFile(volume: V1Volume | undefined, mountPath: string): boolean {
+  return volume !== undefined && (FILE_TYPES.includes(volume.hostPath?.type ?? '') || USUAL_FILE.test(mountPath));
 }
 
 function realKindOf(volume: V1Volume): string | undefined {

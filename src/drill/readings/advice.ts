@@ -21,13 +21,19 @@ const SHARED_ENDPOINT = 'shared-endpoint';
 /** A busy node or a cold cache slows a start down. */
 const HEADROOM = 2;
 const TIGHT_SHARE = 0.8;
+/** How far a measured start may be from the truth. */
+const DOUBT_SECONDS = 2;
 /** Where the policy wants an exemption to end. */
 const EXEMPTION_DAYS = 180;
 
-/** The kill can come up to one period before the allowance ends. */
-export function isTight(seconds: number, allowed: number, { patched }: Subject): boolean {
+/** The probe ticks on its own clock, so the kill comes at any time in the last period of the allowance. */
+export function mayBeKilled(seconds: number, allowed: number, { patched }: Subject): boolean {
   const period = (patched.startupProbe ?? patched.livenessProbe)?.periodSeconds ?? 0;
-  return seconds > Math.max(allowed / HEADROOM, Math.min(TIGHT_SHARE * allowed, allowed - period));
+  return seconds > allowed - Math.max(0, period - DOUBT_SECONDS);
+}
+
+export function isTight(seconds: number, allowed: number, subject: Subject): boolean {
+  return seconds > TIGHT_SHARE * allowed || mayBeKilled(seconds, allowed, subject);
 }
 
 export function fixForStart(seconds: number, subject: Subject, plan: Plan): string {

@@ -58,7 +58,7 @@ export function conclude(plan: Plan, recording: Recording): Outcome {
     ...NOT_MEASURED,
     ...measured.get(subject.name),
   }));
-  if (measurements.some(({ startBound }) => startBound === 'lower')) {
+  if (plan.copy.replacedVolumes.length > 0 && measurements.some(({ startSeconds }) => startSeconds !== null)) {
     const message = `a real start may take longer: the copy had an emptyDir for ${listSome(plan.copy.replacedVolumes, 20)}`;
     outcome.result.notices.push({ message });
   }
@@ -66,7 +66,8 @@ export function conclude(plan: Plan, recording: Recording): Outcome {
 }
 
 function whyVoid(experiment: Experiment, plan: Plan, recording: Recording): string | undefined {
-  if (subjectsFor(experiment, plan).length === 0) return 'there is no liveness probe to measure';
+  if (subjectsFor(experiment, plan).length === 0)
+    return 'there is no liveness probe to measure; --only stop leaves this out';
   return experiment === 'dependency' ? whyCutIsVoid(recording) : undefined;
 }
 

@@ -63,7 +63,11 @@ export function troubleOf(recording: Recording, name: string, mayEnd = false): s
 function runtimeMessageOf({ pods }: Recording, name: string): string {
   const { initContainerStatuses = [], containerStatuses = [] } = pods.at(-1)?.pod.status ?? {};
   const { state, lastState } = [...initContainerStatuses, ...containerStatuses].find((one) => one.name === name) ?? {};
-  return (state?.terminated ?? lastState?.terminated)?.message ?? '';
+  const message = (state?.terminated ?? lastState?.terminated)?.message ?? '';
+  const file = /to rootfs at "([^"]*)".*not a directory/.exec(message)?.[1];
+  return file
+    ? `a folder was mounted over the file ${file}; give a hostPath \`type: File\`, and the copy leaves it out`
+    : message;
 }
 
 /** What a copy whose containers don't run yet is doing, to follow "the copy". */

@@ -2,7 +2,7 @@ import { printable } from '../../base/text.js';
 import { tenths, type Measurement, type Reading } from '../outcome.js';
 import type { Plan } from '../plan/plan.js';
 import { allowedSecondsOf, endpointOf, keptDelayOf, type Subject } from '../plan/subject.js';
-import { fixForStart, isTight } from './advice.js';
+import { fixForStart, isTight, mayBeKilled } from './advice.js';
 import { courseOf, eventsOf, type Course, type Recording } from './recording.js';
 
 /** An error can be the runtime's passing trouble. */
@@ -40,9 +40,11 @@ export function readStart(recording: Recording, subject: Subject, plan: Plan): R
   const takes = `takes ${startSeconds} s to start`;
   if (!isTight(startSeconds, allowed, subject)) return { measured };
   const fix = fixForStart(startSeconds, subject, plan);
-  if (startSeconds <= allowed)
+  if (!mayBeKilled(startSeconds, allowed, subject))
     return { measured, notice: `${takes}, close to the ${allowed} s that it is allowed; ${fix}` };
-  const message = `${takes} and is allowed ${allowed} s, so it is killed again and again`;
+  const fate =
+    startSeconds > allowed ? ', so it is killed' : ' less up to one period of its probe, so it may be killed';
+  const message = `${takes} and is allowed ${allowed} s${fate} again and again`;
   return { measured, finding: { rule: 'killed-while-starting', message, fix } };
 }
 
@@ -68,12 +70,15 @@ function allowancesOf(
 }
 
 function boundOf(seconds: number, subject: Subject, { copy }: Plan): Measurement['startBound'] {
-  if (copy.replacedVolumes.length > 0) return 'lower';
   const delay = keptDelayOf(subject);
-  return delay > 0 && seconds <= delay + FIRST_TRY_SECONDS ? 'upper' : null;
+  if (delay > 0 && seconds <= delay + FIRST_TRY_SECONDS) return 'upper';
+  return copy.replacedVolumes.length > 0 ? 'lower' : null;
 }
 
-/** Without "Readiness probe failed", which would be untrue of the original. */
+/** Without "Readiness probe failed", which would be untrue of the original, and without the runtime's ids. */
 function detailOf(message: string): string {
-  return printable(message.replace(/^\w+ probe [^:]*:\s*/, ''), 300) || 'it fails with no output';
+  return (
+    printable(message.replace(/^\w+ probe [^:]*:\s*(rpc error: .*container process: )?/, ''), 300) ||
+    'it fails with no output'
+  );
 }

@@ -1,5 +1,5 @@
 import { printable } from '../../base/text.js';
-import { asShellCall } from '../../policy/index.js';
+import { asShellCall, outlastsContainer } from '../../policy/index.js';
 import { tenths, type Reading } from '../outcome.js';
 import type { Plan } from '../plan/plan.js';
 import { hookTimeOf, type Subject } from '../plan/subject.js';
@@ -18,6 +18,12 @@ export interface Signal {
 
 /** How far an exit's time may be from the truth. */
 const CLOCK_DOUBT_SECONDS = 2;
+
+const HOOK_FAILED = {
+  rule: 'prestop-failed',
+  message: 'has a preStop hook that failed, so SIGTERM did not wait for it',
+  fix: 'see that the image has its command and that it exits with 0, or use lifecycle.preStop.sleep',
+} as const;
 
 /** Nothing reports SIGTERM. It follows the preStop hook, and a sidecar's also waits for the containers that need it. */
 export function sigtermOf(recording: Recording, { name, patched }: Subject, plan: Plan): Signal {
@@ -65,11 +71,14 @@ export function readStop(recording: Recording, subject: Subject, plan: Plan): Re
   const stopSeconds = tenths(exit.at - (signal.isExact ? signal.at : signal.beganAt));
   const sigtermAtSeconds = signal.isExact ? tenths(signal.at - signal.beganAt) : null;
   const measured = { stopSeconds, sigtermAtSeconds, graceSeconds: plan.graceSeconds, exitCode: exit.code };
-  const hasHookFailed = eventsOf(recording, 'FailedPreStopHook', subject.name).length > 0;
-  const notice = hasHookFailed ? 'has a preStop hook that failed, so SIGTERM did not wait for it' : undefined;
-  if (!stop.isKilledAtGraceEnd) return { measured, notice };
+  const notice = hasHookFailed(recording, subject) ? HOOK_FAILED.message : undefined;
+  if (!stop.isKilledAtGraceEnd) return { measured, finding: notice === undefined ? undefined : HOOK_FAILED };
   const message = `still ran ${stopSeconds} s after ${signal.isExact ? 'SIGTERM' : 'its preStop hook began'} and was killed, so every rollout waits and then cuts off its work`;
   return { measured, notice, finding: { rule: 'killed-at-grace-end', message, fix: fixForKill(subject) } };
+}
+
+function hasHookFailed(recording: Recording, { name, written }: Subject): boolean {
+  return !outlastsContainer(written.preStop) && eventsOf(recording, 'FailedPreStopHook', name).length > 0;
 }
 
 function fixForKill({ written: { command, args, preStop } }: Subject): string {
@@ -84,7 +93,10 @@ export function readRequest(recording: Recording, plan: Plan): Reading {
   if (!plan.request || !exchange) return {};
   const { subject, port, path } = plan.request;
   const get = `GET :${port}${printable(path)}`;
-  if ('unsent' in exchange) return { unmeasured: `could not be sent ${get}: ${exchange.unsent}` };
+  if ('unsent' in exchange) {
+    const cause = hasHookFailed(recording, subject) ? 'its failed hook let SIGTERM come first' : exchange.unsent;
+    return { unmeasured: `could not be sent ${get}: ${cause}` };
+  }
   const signal = sigtermOf(recording, subject, plan);
   const seconds = tenths(exchange.endedAt - exchange.sentAt);
   const ending = 'status' in exchange ? `HTTP ${exchange.status}` : exchange.failure;
@@ -102,7 +114,7 @@ export function readRequest(recording: Recording, plan: Plan): Reading {
       ? { measured }
       : { unmeasured: `answered ${get}, but its preStop hook hides whether SIGTERM had come` };
   }
-  const message = `did not finish ${get}, which was in flight when it was stopped (${ending}), so every rollout drops requests`;
+  const message = `did not finish ${get}, which was in flight when it was stopped (${ending}), so a rollout drops each request that is still open at SIGTERM`;
   const fix = 'on SIGTERM, stop accepting connections and exit only when the open requests are answered';
   return { measured, finding: { rule: 'drops-requests', message, fix } };
 }

@@ -8,6 +8,7 @@ const SIGNALS = [
   ['liveness-failure', 'Unhealthy', /^Liveness probe failed/],
   ['startup-failure', 'Unhealthy', /^Startup probe failed/],
   ['readiness-failure', 'Unhealthy', /^Readiness probe (failed|errored)/],
+  ['liveness-error', 'Unhealthy', /^Liveness probe errored/],
   ['startup-error', 'Unhealthy', /^Startup probe errored/],
   ['prestop-failure', 'FailedPreStopHook', /^/],
   ['poststart-failure', 'FailedPostStartHook', /^/],

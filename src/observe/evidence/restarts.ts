@@ -65,9 +65,11 @@ function killedWhileStarting(life: Life, kill: Kill, subject: Subject): Verdict 
   const { shape } = subject;
   const schedule = shape[kill.probe];
   if (!schedule) return undefined;
-  if (kill.probe === 'startup') return killedByStartupProbe(kill, schedule, subject);
   const neverReady = shape.readiness !== undefined && life.wasReady === false;
+  if (neverReady && hasFallenBefore(life, subject)) return cannotComeBack(subject);
+  if (kill.probe === 'startup') return killedByStartupProbe(kill, schedule, subject);
   if (!neverReady && !isAtFirstChance(life, kill, subject)) return undefined;
+  if (isSeenUp(life, subject)) return neverAlive(subject);
   const when = kill.seconds === undefined ? '' : ` ${kill.seconds} s after its start`;
   const how = neverReady ? 'before it had ever been ready' : 'at its first chance';
   return {
@@ -76,7 +78,7 @@ function killedWhileStarting(life: Life, kill: Kill, subject: Subject): Verdict 
     message: `liveness killed container ${quote(shape.name)}${when}, ${how}, so it may never finish starting`,
     fix: shape.startup
       ? 'make the startupProbe check what liveness checks: it passed before the container was up'
-      : allowLongerStart(shape, schedule.allowance),
+      : (neverReady ? '' : "if liveness's port and path are right, ") + allowLongerStart(shape, schedule.allowance),
   };
 }
 
@@ -84,7 +86,31 @@ function killedWhileStarting(life: Life, kill: Kill, subject: Subject): Verdict 
 function isAtFirstChance(life: Life, { seconds = 0 }: Kill, subject: Subject): boolean {
   const { liveness, startup, sharesEndpoint, protection } = subject.shape;
   if (!liveness || startup || (isSeenUp(life, subject) && (sharesEndpoint || protection))) return false;
-  return seconds <= latestKill(liveness) + SLACK_SECONDS;
+  return seconds < (isSeenUp(life, subject) ? liveness.allowance : latestKill(liveness) + 1) + SLACK_SECONDS;
+}
+
+/** Whether liveness killed it while it was up, and its Pod has not been ready since. */
+function hasFallenBefore({ startedAt }: Life, subject: Subject): boolean {
+  return timesOf(subject.events, 'liveness-kill').some((time) => time <= startedAt && endedReadiness(time, subject));
+}
+
+function cannotComeBack({ shape }: Subject): Verdict {
+  const endpoint = shape.sharesEndpoint ? 'an endpoint of its own' : 'an endpoint';
+  return {
+    rule: 'killed-while-starting',
+    suspected: true,
+    message: `liveness restarted container ${quote(shape.name)} while it was up, and it has not come up since, which points at something that it needs more than at a slow start`,
+    fix: `see whether a dependency is down, and give liveness ${endpoint} that checks only the process`,
+  };
+}
+
+function neverAlive({ shape }: Subject): Verdict {
+  return {
+    rule: 'killed-while-starting',
+    suspected: true,
+    message: `container ${quote(shape.name)} was ready, yet liveness killed it at its first chance, so that probe may never have passed`,
+    fix: "see that liveness's port and path are right; if its endpoint only comes up late, raise its initialDelaySeconds",
+  };
 }
 
 function killedByStartupProbe({ seconds }: Kill, { allowance }: Schedule, { shape }: Subject): Verdict {
@@ -111,10 +137,19 @@ export function forgottenKill(subject: Subject): Fact[] {
   return wasUpAt(at, subject) ? [{ type: 'kill', at, phase: 'running', isInferred: true }] : [];
 }
 
-function wasUpAt(time: Time, { pod, shape: { liveness, readiness, startup }, history }: Subject): boolean {
-  if (!liveness) return false;
+function wasUpAt(time: Time, subject: Subject): boolean {
+  const { pod, shape, history } = subject;
+  const age = time - (pod.startTime ?? Infinity);
+  if (!shape.liveness) return false;
+  if (shape.startup) return endedReadiness(time, subject) || history.lives.some(({ wasReady }) => wasReady);
+  // Readiness says nothing of a liveness probe that asks something else, and that may never have passed.
+  if (!shape.sharesEndpoint && age <= shape.liveness.allowance + SLACK_SECONDS) return false;
+  return endedReadiness(time, subject) || age > latestKill(shape.liveness) + IMAGE_PULL_SECONDS;
+}
+
+/** Whether the Pod stopped being ready at about the time of this kill. */
+function endedReadiness(time: Time, { pod, shape: { liveness, readiness, startup } }: Subject): boolean {
+  if (!liveness || !(readiness ?? startup)) return false;
   const reach = latestKill(liveness) - liveness.delay + liveness.grace + SLACK_SECONDS;
-  if ((readiness ?? startup) && Math.abs(time - (pod.unreadySince ?? Infinity)) <= reach) return true;
-  if (startup) return history.lives.some(({ wasReady }) => wasReady);
-  return time - (pod.startTime ?? Infinity) > latestKill(liveness) + IMAGE_PULL_SECONDS;
+  return Math.abs(time - (pod.unreadySince ?? Infinity)) <= reach;
 }

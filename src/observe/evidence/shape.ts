@@ -1,4 +1,12 @@
-import { allowanceOf, asWritten, sharedEndpoint, type Container, type Pod, type Probe } from '../../policy/index.js';
+import {
+  allowanceOf,
+  asWritten,
+  outlastsContainer,
+  sharedEndpoint,
+  type Container,
+  type Pod,
+  type Probe,
+} from '../../policy/index.js';
 import { digestOf } from '../digest.js';
 
 export interface Schedule {
@@ -24,6 +32,8 @@ export interface ContainerShape {
   protection?: 'copy' | 'postpone';
   sharesEndpoint: boolean;
   hasExecHook: boolean;
+  /** Whether its hook is bound to be reported as failed. */
+  isHookCutOff: boolean;
 }
 
 /** The little of a spec that explains a Pod's behaviour. It holds no handler, and Pods of one template share it. */
@@ -42,7 +52,13 @@ export function shapeOf(pod: Pod): Shape {
   const containers = pod.containers.map((container, i) => containerShape(container, written[i] ?? container, pod));
   const template = [TEMPLATE_LABELS.map((label) => pod.labels[label]), pod.containers.map(({ image }) => image)];
   const graceSeconds = pod.gracePeriodSeconds;
-  return { revision: digestOf(JSON.stringify([template, containers, graceSeconds])), graceSeconds, containers };
+  const revision = [containers, [template, graceSeconds]].map((part) => digestOf(JSON.stringify(part))).join('-');
+  return { revision, graceSeconds, containers };
+}
+
+/** The part of a revision that `kubectl rollout restart` or a new image leaves as it is. */
+export function probesOf(revision: string): string {
+  return revision.replace(/-.*/, '');
 }
 
 /** The latest that a probe which never passes can kill: a try that times out takes its timeout, not its period. */
@@ -72,5 +88,6 @@ function containerShape(container: Container, written: Container, pod: Pod): Con
     protection: isCopied ? 'copy' : isPostponed ? 'postpone' : undefined,
     sharesEndpoint: sharedEndpoint(container, pod) !== undefined,
     hasExecHook: container.preStop?.command !== undefined,
+    isHookCutOff: outlastsContainer(container.preStop),
   };
 }

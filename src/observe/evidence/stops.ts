@@ -21,7 +21,8 @@ function stop(life: Life, subject: Subject): Fact[] {
   const ended = stopOf(life, pod.history);
   if (!ended || !life.exit) return [];
   const { seconds, graceSeconds, isKilledAtGraceEnd } = ended;
-  if (isKilledAtGraceEnd && !hadItsTurn(subject)) return [];
+  // A program that is still starting may not handle SIGTERM yet, and has no work to lose.
+  if (isKilledAtGraceEnd && (life.wasReady === false || !hadItsTurn(subject))) return [];
   const verdict: Verdict = {
     rule: 'killed-at-grace-end',
     suspected: false,
@@ -47,7 +48,7 @@ function hookFailure(life: Life, subject: Subject): Fact[] {
   const { pod, shape, events } = subject;
   const { deletion } = pod.history;
   // A hook that calls the application is bound to fail while that is not up, or hangs.
-  if (!shape.hasExecHook && life.wasReady === false) return [];
+  if (shape.isHookCutOff || (!shape.hasExecHook && life.wasReady === false)) return [];
   const [killedAt] = shape.hasExecHook ? timesDuring(life, subject, 'liveness-kill') : [];
   const from = killedAt ?? deletion?.requestedAt;
   if (from === undefined || from < life.startedAt || from > (life.exit?.at ?? Infinity)) return [];

@@ -3,6 +3,7 @@ import type { ObservedFinding } from '../../incidents/probe-report.js';
 import { timeOf } from '../../incidents/status.js';
 import { idOf } from './examine.js';
 import type { Observation, Verdict } from './observation.js';
+import { probesOf } from './shape.js';
 
 const WINDOW_SECONDS = 60;
 /** Longer than a startup budget and the longest back-off together, by default. */
@@ -23,14 +24,14 @@ export class Storms {
       findings
         .filter(({ rule }) => rule === 'restart-storm')
         .map(({ container, revision, lastSeen, rule, suspected, message, fix }) => [
-          `${container} ${revision}`,
+          `${container} ${probesOf(revision)}`,
           { at: timeOf(lastSeen) ?? 0, verdict: { rule, suspected, message, fix } },
         ]),
     );
     const counted = new Map(raging);
     return observations.flatMap((observation) => {
       if (observation.type !== 'kill') return [observation];
-      const key = `${observation.container} ${observation.revision}`;
+      const key = `${observation.container} ${probesOf(observation.revision)}`;
       if (observation.isInferred && observation.at <= (counted.get(key)?.at ?? 0)) return [];
       const storm = raging.get(key);
       // While the dependency is away, the restarted containers cannot come up. They are not slow starters.

@@ -22,7 +22,7 @@ export function fold(before: ProbeReport, observations: readonly Observation[]):
   for (const observation of observations) {
     count(containerOf(report, observation.container), observation);
     if (observation.verdict) note(report, observation, observation.verdict);
-    else if (observation.type === 'stop') report.findings = report.findings.filter(survives(observation));
+    else report.findings = report.findings.filter((finding) => !isDisproved(finding, observation));
   }
   report.findings = report.findings.filter(({ container }) => report.containers.some(({ name }) => name === container));
   const ids = [...report.ledger.counted, ...observations.map(({ id }) => id)].sort();
@@ -40,13 +40,15 @@ export function hasLapsed({ rule, revision, lastSeen }: ObservedFinding, running
   return !running.has(revision) && [...running.values()].includes(true);
 }
 
-/** Only a stop can show that stopping has been mended, and the next one may be a rollout away. */
-function survives({ container, revision, at }: Observation): (finding: ObservedFinding) => boolean {
-  return (finding) =>
-    !STOP_RULES.includes(finding.rule) ||
-    finding.container !== container ||
-    finding.revision === revision ||
-    finding.lastSeen >= formatTime(at);
+function isDisproved(finding: ObservedFinding, observation: Observation): boolean {
+  if (finding.container !== observation.container || finding.lastSeen >= formatTime(observation.at)) return false;
+  // Only a stop can show that stopping has been mended, and the next one may be a rollout away.
+  if (observation.type === 'stop')
+    return STOP_RULES.includes(finding.rule) && finding.revision !== observation.revision;
+  if (observation.type !== 'start' || finding.revision !== observation.revision) return false;
+  // The same probe has now passed with ease, so something else held the container.
+  const { seconds = Infinity, allowedSeconds = 0 } = observation;
+  return finding.rule === 'held-by-startup-probe' && seconds <= allowedSeconds / 2;
 }
 
 function containerOf({ containers }: ProbeReport, name: string): ContainerReport {

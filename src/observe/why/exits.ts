@@ -50,11 +50,14 @@ function explain(life: Life, patient: Patient): Explanation {
   }
   const kill = subject && killOf(life, subject);
   if (kill) {
+    const shared = subject.shape.sharesEndpoint
+      ? "it shares readiness's endpoint, so see whether a dependency failed, and give it its own; else "
+      : '';
     return {
       rule: LIVENESS_RESTART,
       suspected: kill.seconds === undefined,
       message: `stopped passing its ${kill.probe} probe, and was restarted`,
-      fix: `see whether it hung (${logsCommand(patient)}); if it was only busy, raise the probe's timeoutSeconds or failureThreshold`,
+      fix: `${shared}see whether it hung (${logsCommand(patient)}); if it was only busy, raise the probe's timeoutSeconds or failureThreshold`,
       signals: [`${kill.probe}-failure`, `${kill.probe}-kill`],
     };
   }

@@ -25,9 +25,10 @@ export function joinFindings(
     groups.set(key, [...(groups.get(key) ?? []), cause]);
   };
   for (const finding of observed) add(finding.rule, causeOf(finding, events));
+  const latestFirst = observed.toSorted((a, b) => b.lastSeen.localeCompare(a.lastSeen));
   for (const cause of causes) {
     const isOwn = ({ container }: Pick<Cause, 'container'>): boolean => container === cause.container;
-    const graver = observed.find((finding) => isOwn(finding) && KILL_RULES.includes(finding.rule));
+    const graver = latestFirst.find((finding) => isOwn(finding) && KILL_RULES.includes(finding.rule));
     // A container that keeps being restarted is bound to be unready.
     if (cause.rule === NOT_READY && (graver ?? causes.some((other) => isOwn(other) && other.rule !== NOT_READY)))
       continue;

@@ -3,7 +3,7 @@ import { printable, quote, shellWord } from '../../base/text.js';
 import { advance } from '../../incidents/history.js';
 import { formatTime, readStatus, timeOf, type Time } from '../../incidents/status.js';
 import { LOOK_BACK_SECONDS } from '../evidence/examine.js';
-import type { Subject } from '../evidence/observation.js';
+import { timesDuring, type Subject } from '../evidence/observation.js';
 import { metadataOf } from '../state/metadata.js';
 import type { Cause } from './diagnosis.js';
 import { describeEvent, describeSignals, lastTimeOf, latest } from './evidence.js';
@@ -11,6 +11,8 @@ import { causeOfExit, type Patient } from './exits.js';
 
 /** How long a container may be on its way up before that is a finding, where no probe says. */
 const PATIENCE_SECONDS = 120;
+/** One error or two can be the runtime's passing trouble. */
+const ERRORS_FOR_A_CAUSE = 5;
 const IMAGE_REASONS = /^(ErrImage|ImagePull|InvalidImage|ImageInspect|RegistryUnavailable)/;
 const START_REASONS = /^(Create|Run)Container\w*Error$/;
 
@@ -26,7 +28,7 @@ export function causesIn(pod: JsonObject, events: readonly JsonObject[], subject
   const causes = containers.flatMap((history) => {
     const subject = subjects.find(({ shape }) => shape.name === history.name);
     const patient = { pod, events, history, subject, now };
-    return cannotRun(patient) ?? [...ended(patient), ...unready(patient)];
+    return cannotRun(patient) ?? [...ended(patient), ...unready(patient), ...brokenLiveness(patient)];
   });
   return causes.length > 0 ? causes : pending(pod, events, now);
 }
@@ -86,6 +88,23 @@ function unready({ pod, events, history, subject, now }: Patient): Cause[] {
   const message = `container ${quote(history.name)} runs, but does not pass its ${history.isStarted ? 'readiness' : 'startup'} probe, so it gets no traffic`;
   const fix = "see that the probe's port and path are right, and that what the application needs is up";
   return [{ rule: NOT_READY, container: history.name, message, fix, evidence }];
+}
+
+/** The kubelet discards a try that it could not make. */
+function brokenLiveness({ events, history, subject }: Patient): Cause[] {
+  const life = history.lives.at(-1);
+  if (!subject || !life || life.exit || timesDuring(life, subject, 'liveness-error').length === 0) return [];
+  const count = subject.events.reduce((sum, one) => sum + (one.signal === 'liveness-error' ? one.count : 0), 0);
+  if (count < ERRORS_FOR_A_CAUSE) return [];
+  return [
+    {
+      rule: 'broken-liveness',
+      container: history.name,
+      message: `the liveness probe of container ${quote(history.name)} cannot be run, so a hang is never restarted`,
+      fix: 'see that the image has its command, and that the container declares its port',
+      evidence: describeSignals(events, history.name, ['liveness-error']),
+    },
+  ];
 }
 
 /** How long a container that has never been ready is only starting. */

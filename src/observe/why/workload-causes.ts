@@ -1,5 +1,6 @@
 import { valueAt, type JsonObject } from '../../base/json.js';
 import { timeOf, type Time } from '../../incidents/status.js';
+import { outlastsContainer, readWorkload } from '../../policy/index.js';
 import { digestOf } from '../digest.js';
 import { readContainerEvent } from '../evidence/events.js';
 import { prestopFailed } from '../evidence/stops.js';
@@ -50,6 +51,8 @@ export function failedHooks({ workload, members, events }: Family, after: Time):
     const hook = hookOf(workload, read.container);
     // A hook that has been changed since gets another chance.
     if (!parent || !hook || digestOf(hookOf(parent, read.container) ?? null) !== digestOf(hook)) return [];
+    const own = readWorkload(workload)?.pod.containers.find(({ name }) => name === read.container);
+    if (outlastsContainer(own?.preStop)) return [];
     const stopping = latest(events, (other) => other.reason === 'Killing' && isSameContainer(other, event));
     const suspected = lastTimeOf(event) - lastTimeOf(stopping[0] ?? {}) > AT_ONCE_SECONDS;
     const doubt = suspected ? ['a forced deletion also makes a hook fail, and the Pod is no longer there to ask'] : [];

@@ -66,6 +66,12 @@ export function stopIn(hook: Hook | undefined): Stop | undefined {
   return undefined;
 }
 
+/** A hook that stops the server and then waits ends with its container, which the kubelet reports as a failure. */
+export function outlastsContainer(hook: Hook | undefined): boolean {
+  const commands = (hook?.command && scriptOf(hook.command)?.commands) ?? [];
+  return commands.slice(0, -1).some(stopsServer);
+}
+
 function secondsOf({ program, args: [duration = ''], operator }: Command): number | undefined {
   const [, amount, unit = ''] = /^(\d{1,9}(?:\.\d{1,9})?)([smh]?)$/.exec(duration) ?? [];
   return program === 'sleep' && amount && operator !== '&' ? Number(amount) * (UNITS[unit] ?? 1) : undefined;

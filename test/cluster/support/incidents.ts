@@ -1,4 +1,5 @@
 // Workloads that fail, or do not, in one known way each. They run busybox, to be light on a shared machine.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { deployment, exec, http, pod, sleepHook, workload } from '../../support/objects.js';
 import { eventually } from '../../support/process.js';
@@ -32,6 +33,15 @@ const noProbes = { startupProbe: undefined, livenessProbe: undefined, readinessP
 const annotated = (key: string, value: string) => ({ metadata: { annotations: { [`probeguard/${key}`]: value } } });
 const UNPATCHED = annotated('exempt', 'all');
 const SHORT_GRACE = { spec: { terminationGracePeriodSeconds: 4 } };
+
+/** Both probes ask /livez, which is gone for good once /state/down is there, as if a dependency were. */
+const dependent = app({
+  command: shell(OBEY, SERVE, '[ ! -e /state/down ] || rm /www/livez', IDLE),
+  startupProbe: undefined,
+  livenessProbe: every('/livez', 4),
+  readinessProbe: every('/livez', 2),
+  volumeMounts: [{ name: 'state', mountPath: '/state' }],
+});
 
 /** What a scenario can do with the workload of its name. */
 export function stage(ns: string, name: string) {
@@ -81,6 +91,31 @@ export const SCENARIOS = {
     await s.breakLiveness((await s.run(app({ livenessProbe: every('/livez', 4) }), { replicas: 2 })).slice(1));
     await s.restarted();
   },
+  /** One replica loses its dependency, is restarted, and is killed again before it is ready. */
+  async 'lone-outage'(s) {
+    const pods = await s.run(dependent, { ...UNPATCHED, spec: { volumes: [{ name: 'state', emptyDir: {} }] } });
+    await sleep(8000);
+    await must(`exec -n ${s.ns} ${pods[0].metadata.name} -- touch /state/down`);
+    await s.breakLiveness(pods);
+    await eventually(async () => expect((await s.pods())[0].status.containerStatuses[0].state.waiting).toBeDefined());
+  },
+  'wrong-path': (s) =>
+    s
+      .create(app({ ...impatient, livenessProbe: every('/typo', 8) }), { ...UNPATCHED, replicas: 2 })
+      .then(() => s.restarted(2)),
+  async 'broken-liveness'(s) {
+    await s.run(app({ startupProbe: undefined, livenessProbe: { ...exec('curl'), periodSeconds: 1 } }), UNPATCHED);
+    await sleep(8000);
+  },
+  /** Its entrypoint is still at work, and does not heed SIGTERM yet. */
+  async 'stopped-while-starting'(s) {
+    await s.create(app({ command: shell('sleep 999', OBEY) }), SHORT_GRACE);
+    await eventually(async () => expect((await s.pods())[0].status.phase).toBe('Running'));
+    await s.scale(0);
+  },
+  /** The hook stops the server and waits for it, and so ends with its container. */
+  'waiting-hook': (s) =>
+    s.run(app({ lifecycle: { preStop: exec(...shell('sleep 1', 'kill 1', 'sleep 20')) } })).then(() => s.scale(0)),
   'held-by-startup-probe': (s) =>
     s.create(startsIn(999, impatient), annotated('startup-seconds', '8')).then(() => s.restarted()),
   'killed-at-grace-end': (s) => s.run(app({ command: shell(SERVE, IDLE) }), SHORT_GRACE).then(() => s.scale(0)),

@@ -84,7 +84,7 @@ function prevention(entries: Entry[], { results, unobserved }: AuditReport): Mar
   const lines = saved
     .slice(0, MAX_HEADLINES)
     .map(({ id, result }) => html`<li><a href="#${id}">${titleOf(result)}</a>: ${describePrevented([result])}</li>`);
-  const known = html`<p><b class="figure">${totalOf(results)}</b> kills were prevented by the patches${saved.length > 0 && `: ${describePrevented(results)}`}.</p><ul>${lines}</ul>`;
+  const known = html`<p><b class="figure">${totalOf(results)}</b> kills were prevented by the patches.</p><ul>${lines}</ul>`;
   return html`<section><h2>Prevented</h2>${unobserved ? html`<p>Unmeasured, because ${unobserved}.</p>` : known}</section>`;
 }
 
@@ -98,7 +98,7 @@ function filters(results: AuditResult[]): Markup {
     return html`<label>${label} <select id="${label.toLowerCase()}"><option value="">All</option>${options}</select></label>`;
   };
   return html`<div id="filters" role="search" hidden>
-      <label>Search <input id="search" type="search" placeholder="A name, or words of a finding" /></label>
+      <label>Search <input id="search" type="search" placeholder="A name or a word" /></label>
       ${select(
         'Namespace',
         results.map(({ namespace }) => namespace),
