@@ -1,19 +1,15 @@
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { build, transformSync, type Plugin } from 'esbuild';
-
-/** js-yaml makes its state by spreading, which V8 gives a new shape each time. Without that it parses a third faster. */
-const withoutSpread: Plugin = {
-  name: 'js-yaml without spread',
-  setup: (builder) =>
-    builder.onLoad({ filter: /js-yaml\.mjs$/ }, ({ path }) => ({
-      contents: transformSync(readFileSync(path, 'utf8'), { supported: { 'object-rest-spread': false } }).code,
-    })),
-};
+import { build } from 'esbuild';
 
 rmSync('dist', { recursive: true, force: true });
 const { metafile } = await build({
-  entryPoints: { probeguard: 'src/cli/main.ts', online: 'src/cli/online.ts' },
-  external: ['#online'],
+  entryPoints: {
+    probeguard: 'src/cli/main.ts',
+    online: 'src/cli/online.ts',
+    'dockerfile-ast': 'dockerfile-ast',
+    yaml: 'yaml',
+  },
+  external: ['#*'],
   outdir: 'dist',
   outExtension: { '.js': '.cjs' },
   bundle: true,
@@ -21,7 +17,6 @@ const { metafile } = await build({
   target: 'node20.19',
   supported: { 'dynamic-import': false },
   loader: { '.css': 'text', '.browser.js': 'text' },
-  plugins: [withoutSpread],
   minifyWhitespace: true,
   lineLimit: 200,
   metafile: true,

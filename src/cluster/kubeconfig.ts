@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { parse } from 'yaml';
+import { parse } from '#yaml';
 import { isObject, valueAt, type JsonObject } from '../base/json.js';
 import { ClusterError } from './errors.js';
 

@@ -1,4 +1,4 @@
-import { DockerfileParser, Env, From, Label, PropertyInstruction, type Instruction } from 'dockerfile-ast';
+import { DockerfileParser, Env, From, Label, PropertyInstruction, type Instruction } from '#dockerfile-ast';
 import { parseOrUndefined } from '../base/json.js';
 import { asShellCall, evaluate, isInit, readWorkload } from '../policy/index.js';
 import type { Context, Evaluation, Workload } from '../policy/index.js';

@@ -1,4 +1,4 @@
-import { EVENT_ID } from 'js-yaml';
+import { EVENT_ID } from 'js-yaml/browser';
 import { InputError } from './input-error.js';
 import type { Source } from './sources.js';
 import { eventsOf } from './yaml/events.js';

@@ -21,9 +21,14 @@ export async function benchCommandLine() {
 
 export async function benchStart() {
   const node = () => timed(['-e', '0'], '', { withPeak: false });
-  const start = await interleave({ node, check: command(['check', 'examples/slow-starter.yaml'], 1) }, 31);
+  const args = ['check', 'examples/slow-starter.yaml'];
+  const start = await interleave(
+    { node, check: command(args, 1), released: command(args, 1, releasedExecutable()) },
+    61,
+  );
   const measure = `ms for check on one file, against node -e 0 (Node ${process.version})`;
   report(measure, ms(start.check), ms(start.node), { atMost: 3 });
+  report(`ms for check on one file, against ${RELEASE}`, ms(start.check), ms(start.released), { atMost: 1 });
 }
 
 export function benchUsualWorkloads() {

@@ -1,5 +1,5 @@
-import { CHOMPING_MODE, COLLECTION_STYLE, EVENT_ID, getScalarValue, SCALAR_STYLE } from 'js-yaml';
-import type { AliasEvent, Event, MappingEvent, ScalarEvent, SequenceEvent } from 'js-yaml';
+import { CHOMPING_MODE, COLLECTION_STYLE, EVENT_ID, getScalarValue, SCALAR_STYLE } from 'js-yaml/browser';
+import type { AliasEvent, Event, MappingEvent, ScalarEvent, SequenceEvent } from 'js-yaml/browser';
 import { isObject, type JsonObject } from '../../base/json.js';
 import { MAX_ALIASED_MIB, MAX_ALIASED_VALUES, MIB } from '../limits.js';
 import { Fault } from './fault.js';

@@ -1,4 +1,4 @@
-import { parse, YAMLError } from 'yaml';
+import { parse, YAMLError } from '#yaml';
 import english from 'zod/v4/locales/en.js';
 // The small build of zod, because the full one takes longer to load than `check` takes to run.
 import * as z from 'zod/mini';
