@@ -66,7 +66,7 @@ export async function buildReleasedImage() {
   console.log(`building ${RELEASED.image}`);
   const folder = mkdtempSync(`${tmpdir()}/probeguard-released-`);
   await must(['bash', '-o', 'pipefail', '-c', `git archive ${RELEASED.commit} | tar -x -C "$0"`, folder]);
-  await must(['nice', ...BUILD, '-t', RELEASED.image, folder]);
+  await must([...BUILD, '-t', RELEASED.image, folder]);
   rmSync(folder, { recursive: true });
 }
 

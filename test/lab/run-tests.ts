@@ -23,7 +23,7 @@ const { values, positionals: filters } = parseArgs({
 const suites = values.disruptions ? ['disruptions'] : ['shared', 'release'];
 
 /** What also runs on the oldest Kubernetes and Helm that the chart supports. */
-const ON_OLDEST = ['admission', 'chart', 'install', 'permissions'];
+const ON_OLDEST = ['admission-rules', 'admission-existing', '/chart', 'install', 'permissions'];
 
 if (values.corpus && !existsSync(values.corpus)) fail(`there is no corpus at ${values.corpus}`);
 if (!values.corpus && !values.disruptions) console.log('Left out: the corpus tests, which need --corpus FOLDER.');
@@ -53,18 +53,20 @@ async function runDisruptions() {
   return withLab(NEWEST, (run) => runSuites(run, suites, filters));
 }
 
-function runOnBothVersions() {
+async function runOnBothVersions() {
   const hasUpgrade = filesOf('release', filters).some((file) => file.includes('upgrade'));
   const released = hasUpgrade && buildReleasedImage();
   return withLab(NEWEST, async (run) => {
-    const shared = await runSuites(run, ['shared'], filters);
-    await released;
+    const [shared, loading] = await Promise.all([
+      runSuites(run, ['shared'], filters),
+      released ? released.then(() => loadImage(RELEASED.image)) : 0,
+    ]);
     // The releases mostly wait, which leaves the CPU to a second lab.
     const others = await Promise.all([
-      (async () => (hasUpgrade && (await loadImage(RELEASED.image))) || runSuites(run, ['release'], filters))(),
+      runSuites(run, ['release'], filters),
       filters.length === 0 ? withLab(OLDEST, (old) => runSuites(old, suites, ON_OLDEST)) : 0,
     ]);
-    return Math.max(shared, ...others);
+    return Math.max(shared, loading, ...others);
   });
 }
 
