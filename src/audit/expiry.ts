@@ -1,4 +1,4 @@
-import { dayOf, isDay } from '../base/dates.js';
+import { DAY_MS, dayOf, isDay } from '../base/dates.js';
 import { quote } from '../base/text.js';
 import { EXEMPT, EXEMPT_REASON, EXEMPT_UNTIL, type Policy, type Workload } from '../policy/index.js';
 import type { ReportedFinding, WorkloadResult } from '../results/result.js';
@@ -33,7 +33,7 @@ export function expiry(
   { what, reason, until }: { what: string; reason: unknown; until: unknown },
   today: string,
 ): ReportedFinding[] {
-  const horizon = dayOf(new Date(Date.parse(today) + NOTICE_DAYS * 86_400_000));
+  const horizon = dayOf(new Date(Date.parse(today) + NOTICE_DAYS * DAY_MS));
   if (!isDay(until) || until > horizon) return [];
   const because = typeof reason === 'string' ? ` for ${quote(reason)}` : '';
   const message = `the exemption from ${quote(what)}${because} ${until < today ? 'lapsed' : 'lapses'} after ${until}`;

@@ -3,7 +3,7 @@ export function dayOf(time: Date): string {
   return time.toISOString().slice(0, 10);
 }
 
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 let known = { number: NaN, day: '' };
 
 /** Formatting a date takes longer than most rules do, so it is done once a day. */

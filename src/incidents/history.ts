@@ -58,11 +58,6 @@ export function advance(before: PodHistory | undefined, status: PodStatus, sight
   return { containers, deletion: before?.deletion ?? status.deletion };
 }
 
-/** Seconds from its start until it first turned ready, if that was seen. */
-export function secondsToReady({ startedAt, readyAt }: Life): number | undefined {
-  return readyAt === undefined ? undefined : Math.max(0, readyAt - startedAt);
-}
-
 /** How a life ended when its Pod was deleted. Undefined if it ended before that, has not ended, or was given no time. */
 export function stopOf({ exit }: Life, { deletion }: PodHistory): Stop | undefined {
   if (!exit || !deletion || deletion.graceSeconds === 0 || exit.at < deletion.requestedAt) return undefined;

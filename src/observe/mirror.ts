@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DAY_MS } from '../base/dates.js';
 import type { JsonObject } from '../base/json.js';
 import type { KubeApi } from '../cluster/api.js';
 import { ClusterError } from '../cluster/errors.js';
@@ -30,7 +31,6 @@ export interface MirrorContext {
 }
 
 const DISCOVERY_MS = 10_000;
-const DAY_MS = 86_400_000;
 
 /** Follows one collection through expired watches and outages, and through its kind's coming and going. */
 export class Mirror {

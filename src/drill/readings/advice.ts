@@ -1,4 +1,4 @@
-import { dayOf } from '../../base/dates.js';
+import { DAY_MS, dayOf } from '../../base/dates.js';
 import type { JsonObject } from '../../base/json.js';
 import {
   asWritten,
@@ -98,7 +98,7 @@ function exemptions(measurements: readonly Measurement[], plan: Plan): Suggestio
   const annotations = {
     [EXEMPT]: exempt,
     [EXEMPT_REASON]: added(EXEMPT_REASON, evidence, '; '),
-    ...(needsDate && { [EXEMPT_UNTIL]: dayOf(new Date(Date.parse(today) + EXEMPTION_DAYS * 86_400_000)) }),
+    ...(needsDate && { [EXEMPT_UNTIL]: dayOf(new Date(Date.parse(today) + EXEMPTION_DAYS * DAY_MS)) }),
   };
   if (harmless.length === 0 || flagged(annotations).length === before.length) return [];
   return Object.entries(annotations).map(([annotation, value]) => ({ annotation, value }));

@@ -4,13 +4,12 @@ import type { JsonObject } from '../../base/json.js';
 import type { KubeApi } from '../../cluster/api.js';
 import { ClusterError, hasStatus } from '../../cluster/errors.js';
 import { followCollection } from '../../cluster/follow.js';
-import { pathTo, PODS } from '../../cluster/list.js';
+import { EVENTS, pathTo, PODS } from '../../cluster/list.js';
 import { LEASE_SECONDS } from '../copy/job.js';
 import type { Experiment } from '../options.js';
 import type { Recording } from '../readings/recording.js';
 
 export const JOBS = { group: 'batch', version: 'v1', resource: 'jobs' };
-export const EVENTS = { group: '', version: 'v1', resource: 'events' };
 
 /** Called again and again with what is going on. */
 export type Progress = (stage: Experiment | 'copy', text: string) => void;
