@@ -1,10 +1,9 @@
 import { readSetup } from '../audit/installed-policy.js';
 import { quote } from '../base/text.js';
-import { PODS } from '../cluster/list.js';
+import { kindNamed, SHORT_NAMES } from '../cluster/kind-names.js';
 import { Diagnostician } from '../observe/why/diagnose.js';
 import { hasGoneWrong } from '../observe/why/diagnosis.js';
 import { look, type Target } from '../observe/why/look.js';
-import { WORKLOAD_KINDS } from '../policy/index.js';
 import { renderWhyJson, renderWhyText } from '../report/why.js';
 import { withCluster, type ClusterFlags } from './connect.js';
 import { colorsOf, EXIT, print, tell } from './output.js';
@@ -15,17 +14,6 @@ export interface WhyFlags extends ClusterFlags {
   policy?: string;
   format: 'text' | 'json';
 }
-
-const SHORT_NAMES: Partial<Record<string, string>> = {
-  pods: 'po',
-  deployments: 'deploy',
-  statefulsets: 'sts',
-  daemonsets: 'ds',
-  replicasets: 'rs',
-  replicationcontrollers: 'rc',
-  rollouts: 'ro',
-  deploymentconfigs: 'dc',
-};
 
 /** `words` are as kubectl takes them: `deploy/cart`, `deploy cart`, or here also `cart`. */
 export function runWhy(words: string[], flags: WhyFlags): Promise<number> {
@@ -50,12 +38,7 @@ function targetOf(text: string): Target {
   const [, kind, name] = /^(?:([^/]+)\/)?([a-z0-9][^/]*)$/i.exec(text) ?? [];
   if (!name) throw new UsageError(`${quote(text)} names no workload; write it like deploy/cart`);
   if (!kind) return { name };
-  const [word, ...group] = kind.toLowerCase().split('.');
-  const collection = [PODS, ...WORKLOAD_KINDS].find(
-    (one) =>
-      [one.resource, one.resource.slice(0, -1), SHORT_NAMES[one.resource]].includes(word) &&
-      ['', one.group, `${one.version}.${one.group}`].includes(group.join('.')),
-  );
+  const collection = kindNamed(kind);
   if (collection) return { collection, name };
   throw new UsageError(
     `cannot look at the kind ${quote(kind)}; name one of its Pods, or use one of ${Object.values(SHORT_NAMES).join(', ')}`,

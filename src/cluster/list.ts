@@ -14,7 +14,7 @@ export interface Resource {
   resource: string;
 }
 
-export const PODS: Resource = { group: '', version: 'v1', resource: 'pods' };
+export const PODS = { group: '', version: 'v1', resource: 'pods', kind: 'Pod' };
 export const EVENTS: Resource = { group: '', version: 'v1', resource: 'events' };
 
 export interface Page {
@@ -50,6 +50,13 @@ export async function* listAll(api: KubeApi, path: string, pageSize = PAGE_SIZE)
       seen.add(uid);
     }
   }
+}
+
+/** For a collection that is small enough to hold. */
+export async function collect<Item = JsonObject>(api: KubeApi, path: string): Promise<Item[]> {
+  const items: JsonObject[] = [];
+  for await (const item of listAll(api, path)) items.push(item);
+  return items as Item[];
 }
 
 /** After an expired page token, objects can come a second time. */

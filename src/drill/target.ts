@@ -2,34 +2,22 @@ import { MalformedError, type JsonObject } from '../base/json.js';
 import { listSome, quote } from '../base/text.js';
 import type { KubeApi } from '../cluster/api.js';
 import { hasStatus } from '../cluster/errors.js';
-import { pathTo, PODS, type Resource } from '../cluster/list.js';
-import { readWorkload, WORKLOAD_KINDS, type Workload } from '../policy/index.js';
+import { kindNamed, TARGET_KINDS, type NamedResource } from '../cluster/kind-names.js';
+import { pathTo } from '../cluster/list.js';
+import { readWorkload, type Workload } from '../policy/index.js';
 import { DrillError } from './error.js';
 
 export interface Target {
-  collection: Resource & { kind: string };
+  collection: NamedResource;
   name: string;
 }
 
-const KINDS = [{ ...PODS, kind: 'Pod' }, ...WORKLOAD_KINDS];
-const SHORT_NAMES: Partial<Record<string, string>> = {
-  po: 'pod',
-  deploy: 'deployment',
-  sts: 'statefulset',
-  ds: 'daemonset',
-  rs: 'replicaset',
-  rc: 'replicationcontroller',
-  ro: 'rollout',
-  dc: 'deploymentconfig',
-};
-
 /** `deploy/cart`, in any of kubectl's spellings. */
 export function parseTarget(text: string): Target {
-  const [, word = '', name = ''] = /^([A-Za-z]+)(?:\.[a-z\d.]+)?\/([a-z\d][-a-z\d.]*)$/.exec(text) ?? [];
-  const spelled = SHORT_NAMES[word.toLowerCase()] ?? word.toLowerCase();
-  const collection = KINDS.find(({ kind, resource }) => spelled === kind.toLowerCase() || spelled === resource);
+  const [, word = '', name = ''] = /^([^/]+)\/([a-z\d][-a-z\d.]*)$/.exec(text) ?? [];
+  const collection = kindNamed(word);
   if (collection) return { collection, name };
-  const kinds = KINDS.map(({ kind }) => kind).join(', ');
+  const kinds = TARGET_KINDS.map(({ kind }) => kind).join(', ');
   throw new DrillError(`${quote(text)} is not a workload such as deploy/cart; the kinds are ${kinds}`);
 }
 

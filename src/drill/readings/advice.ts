@@ -8,6 +8,7 @@ import {
   EXEMPT_UNTIL,
   MAX_SECONDS,
   requiredAnnotations,
+  STARTUP_SECONDS,
 } from '../../policy/index.js';
 import type { Evaluation, Mode } from '../../policy/index.js';
 import type { Measurement, Suggestion } from '../outcome.js';
@@ -16,7 +17,6 @@ import { allowedSecondsOf, type Subject } from '../plan/subject.js';
 
 // An annotation is suggested only once the policy has been seen to give it the wanted effect.
 
-const STARTUP_SECONDS = 'probeguard/startup-seconds';
 const SHARED_ENDPOINT = 'shared-endpoint';
 /** A busy node or a cold cache slows a start down. */
 const HEADROOM = 2;

@@ -1,9 +1,9 @@
 import type { V1PriorityClass } from '@kubernetes/client-node';
 import { readSetup, type Setup } from '../../audit/installed-policy.js';
-import { MalformedError, valueAt, type JsonObject } from '../../base/json.js';
+import { MalformedError, valueAt } from '../../base/json.js';
 import type { KubeApi } from '../../cluster/api.js';
 import { hasStatus } from '../../cluster/errors.js';
-import { listAll, pathTo } from '../../cluster/list.js';
+import { collect, pathTo } from '../../cluster/list.js';
 import { MODE_LABEL, type Workload } from '../../policy/index.js';
 import { harmlessRank, type Rank } from '../copy/job.js';
 import { whatWouldSelect } from '../copy/selectors.js';
@@ -81,10 +81,4 @@ async function refuseSelected(api: KubeApi, { copy, context: { namespace } }: Pl
   );
   if (selecting.length > 0)
     throw new DrillError(`with --keep-labels, the copy would be selected by ${selecting.join(' and ')}`);
-}
-
-async function collect<Item>(api: KubeApi, path: string): Promise<Item[]> {
-  const items: JsonObject[] = [];
-  for await (const item of listAll(api, path)) items.push(item);
-  return items as Item[];
 }

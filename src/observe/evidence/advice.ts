@@ -1,7 +1,5 @@
-import { MAX_SECONDS } from '../../policy/index.js';
+import { MAX_SECONDS, STARTUP_SECONDS } from '../../policy/index.js';
 import type { ContainerShape } from './shape.js';
-
-export const STARTUP_SECONDS = 'probeguard/startup-seconds';
 
 /** Twice as much, in round tens. */
 export function withHeadroom(seconds: number): number {

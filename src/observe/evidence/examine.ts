@@ -45,3 +45,8 @@ export function nextLookAt(subject: Subject): Time {
 export function idOf(at: Time, parts: string[]): string {
   return `${at}-${digestOf(parts.join(' '))}`;
 }
+
+/** 0 without an id, or for one that was edited. */
+export function timeOfId(id = ''): Time {
+  return parseInt(id) || 0;
+}

@@ -1,7 +1,8 @@
 import type { ContainerReport, ObservedFinding, ProbeReport, Suggestion } from '../../incidents/probe-report.js';
 import { formatTime, timeOf, type Time } from '../../incidents/status.js';
-import { MAX_SECONDS } from '../../policy/index.js';
-import { STARTUP_SECONDS, withHeadroom } from '../evidence/advice.js';
+import { MAX_SECONDS, STARTUP_SECONDS } from '../../policy/index.js';
+import { withHeadroom } from '../evidence/advice.js';
+import { timeOfId } from '../evidence/examine.js';
 import type { Observation, Verdict } from '../evidence/observation.js';
 
 const KEPT_TIMINGS = 10;
@@ -26,7 +27,7 @@ export function fold(before: ProbeReport, observations: readonly Observation[]):
   }
   report.findings = report.findings.filter(({ container }) => report.containers.some(({ name }) => name === container));
   const ids = [...report.ledger.counted, ...observations.map(({ id }) => id)].sort();
-  const horizon = Math.max(report.ledger.horizon, parseInt(ids.at(-KEPT_IDS - 1) ?? '0') || 0);
+  const horizon = Math.max(report.ledger.horizon, timeOfId(ids.at(-KEPT_IDS - 1)));
   return { ...report, ledger: { ...report.ledger, counted: ids.slice(-KEPT_IDS), horizon } };
 }
 

@@ -2,7 +2,7 @@ import { valueAt, type JsonObject } from '../../base/json.js';
 import { readProbeReport, type WorkloadReference } from '../../incidents/probe-report.js';
 import { formatTime, readStatus, timeOf, type Time } from '../../incidents/status.js';
 import type { Policy } from '../../policy/index.js';
-import { LOOK_BACK_SECONDS, subjectsOf } from '../evidence/examine.js';
+import { LOOK_BACK_SECONDS, subjectsOf, timeOfId } from '../evidence/examine.js';
 import { controllerOf, keyOf, metadataOf, referenceTo } from '../state/metadata.js';
 import { Observer } from '../state/observer.js';
 import type { DiagnosedFinding, Diagnosis, Snapshot } from './diagnosis.js';
@@ -84,7 +84,7 @@ export class Diagnostician {
     const events = this.snapshot.events.filter((event) => !this.podUids.has(valueAt(event, ['involvedObject', 'uid'])));
     const family = workload && { workload, members, events };
     // What the observer saw for itself, it has judged with more to go on.
-    const observedUntil = parseInt(stored?.ledger.counted.at(-1) ?? '0');
+    const observedUntil = timeOfId(stored?.ledger.counted.at(-1));
     const causes = [
       ...(family ? [...refusedPods(family, live.length), ...failedHooks(family, observedUntil)] : []),
       ...pods.flatMap((pod) => this.causesIn(pod)),

@@ -1,7 +1,7 @@
 import { isObject, valueAt, type JsonObject } from '../../base/json.js';
 import type { KubeApi } from '../../cluster/api.js';
 import { hasStatus } from '../../cluster/errors.js';
-import { EVENTS, isServed, listAll, pathTo, PODS, type Resource } from '../../cluster/list.js';
+import { collect, EVENTS, isServed, pathTo, PODS, type Resource } from '../../cluster/list.js';
 import { PROBE_REPORTS } from '../../incidents/probe-report.js';
 import { WORKLOAD_KINDS } from '../../policy/index.js';
 import type { Snapshot } from './diagnosis.js';
@@ -30,15 +30,14 @@ const GO_BETWEEN: Partial<Record<string, string>> = {
 export async function look(api: KubeApi, namespace: string, target?: Target): Promise<Look> {
   const gaps: string[] = [];
   const list = async (collection: Resource & { isOptional?: boolean }, query = ''): Promise<JsonObject[]> => {
-    const items: JsonObject[] = [];
     try {
       if (collection.isOptional && !(await isServed(api, collection))) return [];
-      for await (const item of listAll(api, pathTo(collection, namespace) + query)) items.push(item);
+      return await collect(api, pathTo(collection, namespace) + query);
     } catch (error) {
       if (!hasStatus(error, 403) || collection === PODS) throw error;
       if (collection.resource !== PROBE_REPORTS.resource) gaps.push(`a permission is missing: ${error.message}`);
+      return [];
     }
-    return items;
   };
 
   const { collection, name } = target ?? {};

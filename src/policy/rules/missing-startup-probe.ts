@@ -6,6 +6,8 @@ import { impliesLiveness } from '../pod/probe-pair.js';
 import { allowanceOf, MAX_THRESHOLD, withoutSchedule, type Probe } from '../pod/probe.js';
 import type { Patch, Problem, Rule, Surroundings } from './rule.js';
 
+export const STARTUP_SECONDS = 'probeguard/startup-seconds';
+
 /** Readiness waits for the startup probe, so every second of its period can delay a fast starter. */
 const POLL_SECONDS = 2;
 /** A Pod with no more than this works only if liveness passes that soon, so readiness may wait for it. */
@@ -36,7 +38,7 @@ export const missingStartupProbeRule: Rule<{ budgetSeconds: number; method: stri
     budgetSeconds: {
       default: 300,
       description: 'How long the patch lets a container take to start',
-      annotation: 'probeguard/startup-seconds',
+      annotation: STARTUP_SECONDS,
     },
     method: {
       default: 'auto',
