@@ -2,11 +2,13 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import * as make from '../../support/objects.js';
 import { exec, http } from '../../support/objects.js';
 import { eventually } from '../../support/process.js';
+import { call, read } from '../support/api.js';
 import * as k from '../support/kubectl.js';
 
 // Each Pod works as written. It runs side by side as written and as patched.
 
 const SERVE = 'mkdir -p /w; touch /w/ready; trap exit TERM; httpd -p 8080 -h /w; sleep 999 & wait';
+const RARE_SECONDS = 60;
 const EVERY_SECOND = { periodSeconds: 1, timeoutSeconds: 5 };
 const busybox = (script: string, fields: object) => ({
   name: 'app',
@@ -32,6 +34,9 @@ beforeAll(async () => {
     k.namespace('patched'),
     k.namespace('copying'),
   ]);
+  // A kubelet that is younger than a probe's period first waits for a random part of it.
+  const [node] = (await read('/api/v1/nodes')).items;
+  await eventually(() => expect(secondsSince(node.metadata.creationTimestamp)).toBeGreaterThan(RARE_SECONDS + 1), 90);
 });
 afterAll(k.deleteNamespaces);
 
@@ -45,6 +50,19 @@ const remove = (name: string, ...where: string[]) =>
   Promise.all(
     where.map((ns) => k.must(`delete statefulsets,pods -n ${ns} --field-selector metadata.name=${name} --wait=false`)),
   );
+
+/**
+ * The kubelet tries readiness out of turn whenever it looks at a Pod, but its first look can come too soon to count.
+ * A new annotation makes it look again.
+ */
+async function nudged(namespace: string, name: string) {
+  const pods = await k.podsOf(namespace, `app=${name}`);
+  for (const { metadata } of pods.filter((pod) => pod.status.phase === 'Running' && !k.isReady(pod))) {
+    const annotations = { 'probeguard.test/nudged': new Date().toISOString() };
+    await call('PATCH', `/api/v1/namespaces/${namespace}/pods/${metadata.name}`, { metadata: { annotations } });
+  }
+  return pods;
+}
 
 /** With whether `method: copy` harms it within the test's time, which shows that the comparison can fail. */
 const KINDS: [string, (name: string) => any, boolean][] = [
@@ -64,7 +82,7 @@ const KINDS: [string, (name: string) => any, boolean][] = [
     'a heartbeat that is checked rarely',
     barePod(
       busybox(`sleep 3; touch /beat; ${SERVE}`, {
-        livenessProbe: { ...exec('test', '-e', '/beat'), periodSeconds: 120 },
+        livenessProbe: { ...exec('test', '-e', '/beat'), periodSeconds: RARE_SECONDS },
       }),
     ),
     true,
@@ -73,8 +91,13 @@ const KINDS: [string, (name: string) => any, boolean][] = [
     "readiness's command, run rarely",
     barePod(
       busybox(SERVE, {
-        readinessProbe: { ...exec('test', '-d', '/'), periodSeconds: 60, timeoutSeconds: 5 },
-        livenessProbe: { ...exec('test', '-d', '/'), periodSeconds: 60, timeoutSeconds: 5, failureThreshold: 4 },
+        readinessProbe: { ...exec('test', '-d', '/'), periodSeconds: RARE_SECONDS, timeoutSeconds: 5 },
+        livenessProbe: {
+          ...exec('test', '-d', '/'),
+          periodSeconds: RARE_SECONDS,
+          timeoutSeconds: 5,
+          failureThreshold: 4,
+        },
       }),
     ),
     true,
@@ -111,18 +134,21 @@ test.concurrent.each(KINDS)(
     const where = isHarmedByCopy ? [written, patched, copying] : [written, patched];
     const replicas = objectFor(name).spec.replicas ?? 1;
     await Promise.all(where.map((ns) => k.mustApply(ns, objectFor(name))));
-    const [before, after] = await eventually(async () => {
-      const pods = await Promise.all([written, patched].map((ns) => k.readyPods(ns, `app=${name}`, replicas)));
-      expect(Math.min(...pods.map(([first]) => secondsSince(startOf(first))))).toBeGreaterThan(10);
+    const [before, after, [copied] = []] = await eventually(async () => {
+      const pods = await Promise.all(where.map((ns) => nudged(ns, name)));
+      for (const twin of pods.slice(0, 2)) {
+        expect(twin.map(k.isReady)).toEqual(Array(replicas).fill(true));
+        expect(secondsSince(startOf(twin[0]))).toBeGreaterThan(10);
+      }
       return pods;
-    });
-    const [copied] = isHarmedByCopy ? await k.podsOf(copying, `app=${name}`) : [];
+    }, 180);
     await remove(name, ...where);
 
     expect(after[0].metadata.annotations).toHaveProperty(['probeguard/patched']);
-    expect(secondsToReady(after[0]) - secondsToReady(before[0])).toBeLessThanOrEqual(3.1);
+    const secondsLate = (pod: any) => (k.isReady(pod) ? secondsToReady(pod) - secondsToReady(before[0]) : Infinity);
+    expect(secondsLate(after[0])).toBeLessThanOrEqual(3.1);
     expect([...before, ...after].map(k.restartsOf)).toEqual(Array(2 * replicas).fill(0));
-    if (copied) expect(k.isReady(copied) && k.restartsOf(copied) === 0).toBe(false);
+    if (isHarmedByCopy) expect(k.restartsOf(copied) > 0 || secondsLate(copied) > 3.1).toBe(true);
   },
 );
 

@@ -17,9 +17,10 @@ const [ca, cert, key] = [
   user['client-key-data'],
 ].map((data) => data && atob(data));
 const agent = new Agent({ ca, cert, key, keepAlive: true });
-const headers = { 'content-type': 'application/json', ...(user.token && { authorization: `Bearer ${user.token}` }) };
+const credentials = user.token && { authorization: `Bearer ${user.token}` };
 
 async function send(method: string, path: string, body?: unknown) {
+  const headers = { 'content-type': `application/${method === 'PATCH' ? 'merge-patch+json' : 'json'}`, ...credentials };
   const response = await new Promise<any>((done, fail) => {
     request(cluster.server + path, { method, agent, headers }, done)
       .on('error', fail)
