@@ -5,7 +5,7 @@ const MIB = 1024 * 1024;
 /** An update holds two objects, and the API server takes 3 MiB for each. */
 export const MAX_BODY_BYTES = 7 * MIB;
 /** The usual review. The limit on connections bounds what these can hold. */
-export const SMALL_BODY_BYTES = 16 * 1024;
+const SMALL_BODY_BYTES = 16 * 1024;
 const MAX_BUFFERED_BYTES = 3 * MAX_BODY_BYTES;
 
 /**

@@ -1,17 +1,15 @@
 import type { Server } from 'node:https';
 import fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
-import { admit } from '../admission/admit.js';
-import { WEBHOOKS, type Webhook } from '../admission/decision.js';
-import { NotAReviewError, readRequest } from '../admission/request.js';
-import { encodeResponse } from '../admission/response.js';
-import { today } from '../base/dates.js';
-import { MODES, type Mode } from '../policy/index.js';
-import { parseBody } from './body.js';
-import { logDecision, logInternalError } from './log.js';
+import { WEBHOOKS } from '../admission/decision.js';
+import { NotAReviewError } from '../admission/request.js';
+import { MODES } from '../policy/index.js';
+import { Lockstep } from './lockstep.js';
+import { logInternalError } from './log.js';
 import type { ErrorCause } from './metrics.js';
 import { RequestError } from './request-error.js';
+import { review } from './review.js';
 import type { ServerState } from './state.js';
-import { MAX_BODY_BYTES, SMALL_BODY_BYTES, UploadBudget } from './uploads.js';
+import { MAX_BODY_BYTES, UploadBudget } from './uploads.js';
 
 /** Longer than Go's 90 s. If we closed first, a review could be written into the closing connection and be lost. */
 const KEEP_ALIVE_MS = 120_000;
@@ -20,6 +18,7 @@ const STALL_MS = 10_000;
 /** An API server pools 25. This bounds the memory that other callers can hold. */
 const MAX_CONNECTIONS = 2048;
 
+const NO_BODY = Buffer.alloc(0);
 const CAUSES: Partial<Record<number, ErrorCause>> = { 413: 'too_large', 429: 'overloaded', 500: 'internal' };
 
 /** The HTTPS listener. It has no certificate until one is set on its `server`. */
@@ -41,36 +40,22 @@ export function createWebhookApp(state: ServerState): FastifyInstance<Server> {
     done();
   });
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => {
-    // Under load, reading every socket, then deciding every review, then writing every answer keeps the processor's
-    // caches warm, and is much faster than taking turns. Large bodies must not pile up meanwhile.
-    if (body.length <= SMALL_BODY_BYTES) setImmediate(done, null, body);
-    else done(null, body);
+  // fastify remembers the parser only of a type that is named.
+  app.addContentTypeParser(['application/json', '*'], { parseAs: 'buffer' }, (_request, body, done) => {
+    done(null, body);
   });
   app.setErrorHandler((error: FastifyError, _request, reply) => answerError(error, reply, state));
 
+  const reviews = new Lockstep();
   for (const webhook of WEBHOOKS) {
     for (const mode of [undefined, ...MODES]) {
-      app.post<{ Body?: Buffer }>(mode ? `/${webhook}/${mode}` : `/${webhook}`, ({ body }, reply) => {
-        const answer = review(body ?? Buffer.alloc(0), webhook, mode ?? state.policy.mode, state);
-        // Taking a Pod out of its Service does not move the connections that the API server has pooled.
-        if (state.isShuttingDown) reply.header('connection', 'close');
-        // After the other reviews of this turn, for the same reason.
-        setImmediate(() => void reply.type('application/json; charset=utf-8').send(answer));
+      app.post<{ Body?: Buffer }>(mode ? `/${webhook}/${mode}` : `/${webhook}`, ({ body = NO_BODY }, reply) => {
+        const arrival = { webhook, mode: mode ?? state.policy.mode, body, at: performance.now() };
+        reviews.add(review(arrival, reply, state), body.length);
       });
     }
   }
   return app;
-}
-
-function review(body: Buffer, webhook: Webhook, mode: Mode, { policy, log, metrics }: ServerState): string {
-  const start = performance.now();
-  const call = { webhook, mode, request: readRequest(parseBody(body)), bytes: body.length };
-  const decision = admit(call, policy, today());
-  const answer = encodeResponse(call, decision);
-  logDecision(log, call, decision);
-  metrics.recordReview(webhook, decision, (performance.now() - start) / 1000, call.request.dryRun);
-  return answer;
 }
 
 /** Never a refusal: an error has to leave the choice to `failurePolicy`. */
