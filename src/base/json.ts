@@ -24,6 +24,13 @@ export function parseOrUndefined(text: unknown): unknown {
   }
 }
 
+/** Several times as fast as a spread or `concat`, for what every review does. */
+export function joinPaths(start: Path, rest: Path): Path {
+  const path = start.slice();
+  for (const key of rest) path.push(key);
+  return path;
+}
+
 export function formatPath(path: Path): string {
   return path.map((key, index) => (typeof key === 'number' ? `[${key}]` : index === 0 ? key : `.${key}`)).join('');
 }
@@ -50,7 +57,7 @@ export class Fields {
   /** From the root. Worked out on demand, because few of a Pod's objects are ever asked. */
   get path(): Path {
     if (!this.parent) return [];
-    return this.index === undefined ? [...this.parent.path, this.key] : [...this.parent.path, this.key, this.index];
+    return joinPaths(this.parent.path, this.index === undefined ? [this.key] : [this.key, this.index]);
   }
 
   string(key: string): string | undefined {

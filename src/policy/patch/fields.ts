@@ -1,4 +1,4 @@
-import { Fields, type JsonObject, type Path } from '../../base/json.js';
+import { Fields, joinPaths, type JsonObject, type Path } from '../../base/json.js';
 import type { Container, Pod } from '../pod/pod.js';
 import { readProbe } from '../pod/probe.js';
 
@@ -43,6 +43,8 @@ const POD_FIELDS = {
   },
 } satisfies Record<string, Access<Pod>>;
 
+const KEYS = new Map(Object.keys(CONTAINER_FIELDS).map((field) => [field, field.split('.')]));
+
 /** Every field that probeguard ever sets. */
 export type Target =
   | { container: Container; field: keyof typeof CONTAINER_FIELDS }
@@ -65,7 +67,7 @@ export function patchableTargets({ containers }: Pod): Target[] {
 
 /** From the root of the object. */
 export function pathOf({ container, field }: Target, pod: Pod): Path {
-  return container ? [...container.path, ...field.split('.')] : [...pod.path, 'spec', field];
+  return container ? joinPaths(container.path, KEYS.get(field) ?? []) : joinPaths(pod.path, ['spec', field]);
 }
 
 export function readField(target: Target, pod: Pod): Value {

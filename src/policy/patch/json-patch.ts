@@ -1,4 +1,4 @@
-import jsonPatch, { type AddOperation, type RemoveOperation } from 'fast-json-patch';
+import jsonPatch, { type AddOperation, type Operation as AnyOperation, type RemoveOperation } from 'fast-json-patch';
 import { valueAt, type JsonObject, type Path } from '../../base/json.js';
 import type { Workload } from '../pod/workload.js';
 import { pathOf, type Change } from './fields.js';
@@ -34,14 +34,27 @@ export function setRecord(pod: JsonObject, text: unknown): Operation {
 
 /** `add` fails where a parent is missing, so the first missing parent is added whole. */
 export function setField(object: JsonObject, path: Path, value: unknown): Operation {
-  const parent = path.slice(0, -1);
-  if (valueAt(object, parent) !== undefined) return add(path, value);
-  return setField(object, parent, { [String(path.at(-1))]: value });
+  let depth = 0;
+  let parent: unknown = object;
+  while (depth < path.length - 1 && (parent = (parent as JsonObject)[path[depth] ?? '']) != null) depth++;
+  return add(path.slice(0, depth + 1), path.slice(depth + 1).reduceRight(wrapped, value));
+}
+
+function wrapped(value: unknown, key: string | number): JsonObject {
+  const holder: JsonObject = {};
+  holder[key] = value;
+  return holder;
 }
 
 /** Applies a patch in place, and throws where the API server would. */
 export function applyOperations(object: JsonObject, operations: Operation[]): void {
-  jsonPatch.applyPatch(object, operations, true);
+  jsonPatch.applyPatch(object, operations, checkTarget);
+}
+
+/** The library checks the way to a field by itself. Its own check of the rest also covers what the types rule out. */
+function checkTarget(operation: AnyOperation, _index: number, _object: unknown, existingPath: string): void {
+  const isSound = operation.op === 'add' ? operation.value !== undefined : operation.path === existingPath;
+  if (!isSound) throw new Error(`nothing to ${operation.op} at ${operation.path}`);
 }
 
 function add(path: Path, value: unknown): Operation {

@@ -93,6 +93,6 @@ export function dependentEndpoint(livenessPath: string, readinessPath = ''): Dep
 }
 
 function bare(path: string): string {
-  const [withoutQuery = ''] = path.split('?', 1);
+  const withoutQuery = path.includes('?') ? path.slice(0, path.indexOf('?')) : path;
   return withoutQuery.endsWith('/') ? withoutQuery.slice(0, -1) : withoutQuery;
 }

@@ -36,9 +36,15 @@ export interface Probe {
 /** The API stores a probe's numbers in 32 bits. */
 export const MAX_THRESHOLD = 2 ** 31 - 1;
 
-const SCHEDULE_KEYS = ['initialDelaySeconds', 'periodSeconds', 'successThreshold', 'failureThreshold'];
 /** All that a probe has beside its handler. */
-export const TIMING_KEYS = [...SCHEDULE_KEYS, 'timeoutSeconds', 'terminationGracePeriodSeconds'];
+export const TIMING_KEYS = [
+  'initialDelaySeconds',
+  'periodSeconds',
+  'successThreshold',
+  'failureThreshold',
+  'timeoutSeconds',
+  'terminationGracePeriodSeconds',
+];
 
 export const HANDLER_TYPES = ['httpGet', 'tcpSocket', 'grpc', 'exec'] as const;
 const MAX_PROBE_DEPTH = 16;
@@ -74,16 +80,12 @@ export function windowOf(probe: Probe): number {
 
 /** What a copy starts from: the handler with keys that we don't know, its timeout and its own grace period. */
 export function withoutSchedule({ raw, handler }: Probe): JsonObject {
-  const copy = without(raw, SCHEDULE_KEYS);
+  const { initialDelaySeconds, periodSeconds, successThreshold, failureThreshold, ...copy } = raw;
   const fields = handler && copy[handler.type];
   // Timing that is one level too deep has no effect, and a copy would only spread the mistake.
   if (handler && isObject(fields) && TIMING_KEYS.some((key) => key in fields))
-    copy[handler.type] = without(fields, TIMING_KEYS);
+    copy[handler.type] = Object.fromEntries(Object.entries(fields).filter(([key]) => !TIMING_KEYS.includes(key)));
   return copy;
-}
-
-function without(object: JsonObject, keys: readonly string[]): JsonObject {
-  return Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
 }
 
 export function readHandler(probe: Fields): Handler | undefined {
@@ -119,7 +121,9 @@ function readPort(handler: Fields): Port {
 
 function isDeeperThan(value: unknown, levels: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
-  return levels === 0 || Object.values(value).some((child) => isDeeperThan(child, levels - 1));
+  if (levels === 0) return true;
+  for (const key in value) if (isDeeperThan((value as JsonObject)[key], levels - 1)) return true;
+  return false;
 }
 
 /** How long after its start a container that never passes the probe is left alone. */

@@ -40,9 +40,23 @@ export function readWorkload(object: JsonObject): Workload | undefined {
   const owners = metadata.objects('ownerReferences');
   const controller = readController(owners);
   if (isPod && controller?.groupKind === 'Job.batch') return undefined;
-  const template = isPod ? root : (root.object('spec')?.object('template') ?? new Fields({}));
+  const template = isPod ? root : templateOf(root);
   const pod = readPod(template, (isPod ? controller?.groupKind : undefined) ?? groupKind);
-  return { kind, groupKind, ...readIdentity(metadata), controller, isOwned: owners.length > 0, pod, object };
+  return {
+    kind,
+    groupKind,
+    name: nameIn(metadata),
+    namespace: metadata.string('namespace') || undefined,
+    annotations: metadata.object('annotations')?.raw ?? {},
+    controller,
+    isOwned: owners.length > 0,
+    pod,
+    object,
+  };
+}
+
+function templateOf(workload: Fields): Fields {
+  return workload.object('spec')?.object('template') ?? new Fields({});
 }
 
 function readKind(fields: Fields): { kind: string; groupKind: string } {
@@ -50,15 +64,13 @@ function readKind(fields: Fields): { kind: string; groupKind: string } {
   return { kind, groupKind: groupKindOf(fields.string('apiVersion') ?? '', kind) };
 }
 
-function readIdentity(metadata: Fields): Pick<Workload, 'name' | 'namespace' | 'annotations'> {
-  return {
-    name: metadata.string('name') || (metadata.string('generateName') ?? ''),
-    namespace: metadata.string('namespace') || undefined,
-    annotations: metadata.object('annotations')?.raw ?? {},
-  };
+function nameIn(metadata: Fields): string {
+  return metadata.string('name') || (metadata.string('generateName') ?? '');
 }
 
 function readController(owners: Fields[]): Controller | undefined {
   const owner = owners.find((reference) => reference.raw.controller === true);
-  return owner && { ...readKind(owner), name: owner.string('name') ?? '' };
+  if (!owner) return undefined;
+  const { kind, groupKind } = readKind(owner);
+  return { kind, groupKind, name: owner.string('name') ?? '' };
 }
