@@ -12,7 +12,8 @@ import { probeguardReplica, startPeers, stopPeers, type Contender } from './cont
 import { interleave, median, report } from './results.js';
 import { assertPatched, usualPod } from './usual-pod.js';
 
-const SECONDS_A_ROUND = 4;
+/** Many short rounds, because a shared machine's speed changes from one second to the next. */
+const [ROUNDS, SECONDS_A_ROUND] = [21, 2];
 
 const reviewFor = (object: unknown) =>
   JSON.stringify(
@@ -59,8 +60,8 @@ export async function benchServer() {
   for (const object of [usual, wide, long]) assertPatched(await answerOf(ours, object));
 
   const contenders = { ours: () => load(ours, usual), floor: () => load(floor, usual), pepr: () => load(pepr, usual) };
-  await interleave(contenders, 1);
-  const samples = await interleave(contenders);
+  await interleave(contenders, 2);
+  const samples = await interleave(contenders, ROUNDS);
   report('/mutate requests a second, against bare node:https', rate(samples.ours), rate(samples.floor), {
     atLeast: 0.75,
   });
@@ -70,9 +71,9 @@ export async function benchServer() {
   await stopPeers();
 
   const sizes = await interleave({
-    usual: () => load(ours, usual, 2),
-    wide: () => load(ours, wide, 2),
-    long: () => load(ours, long, 2),
+    usual: () => load(ours, usual),
+    wide: () => load(ours, wide),
+    long: () => load(ours, long),
   });
   const micros = (samples: Samples) => 1e6 / rate(samples);
   report('microseconds a review, ten times the containers', micros(sizes.wide), micros(sizes.usual), { atMost: 12 });
