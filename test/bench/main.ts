@@ -26,7 +26,7 @@ const unknown = wanted.find((name) => !(name in PARTS));
 if (unknown) throw new Error(`there is no part ${unknown}; choose from ${Object.keys(PARTS).join(', ')}`);
 
 if (wanted.join() !== 'cli') await install();
-console.log(`${cpus().length} cores of ${cpus()[0].model}; medians of ${ROUNDS} rounds\n`);
+console.log(`${cpus().length} cores of ${cpus()[0].model}; medians of at least ${ROUNDS} rounds\n`);
 for (const [name, bench] of Object.entries(PARTS)) {
   if (wanted.length === 0 || wanted.includes(name)) await bench();
 }

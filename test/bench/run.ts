@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { buildImage, must, NEWEST, withLab } from '../lab/lab.js';
+import { releasedExecutable } from './released.js';
 
 // npm run bench -- [PART...], where a part is server, memory, api, drill, incidents, cli, audit or observer
 
@@ -15,6 +16,8 @@ if (process.argv.slice(2).join() === 'cli') {
   process.exit();
 }
 
+// Inside the lab, nothing can be fetched.
+releasedExecutable();
 await buildImage();
 await must(['sh', '-c', 'command -v wrk >/dev/null || (apt-get update -qq && apt-get install -y -qq wrk)']);
 if (!existsSync(`${PEPR}/node_modules/pepr`)) {
