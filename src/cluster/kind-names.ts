@@ -17,12 +17,13 @@ export const SHORT_NAMES: Partial<Record<string, string>> = {
   deploymentconfigs: 'dc',
 };
 
-/** In any of kubectl's spellings: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`. */
+/** In any of kubectl's spellings: `deploy`, `Deployment`, `deployments.v1.apps`, or with the start of the group. */
 export function kindNamed(spelling: string): NamedResource | undefined {
-  const [word, ...suffix] = spelling.toLowerCase().split('.');
+  const [word, ...rest] = spelling.toLowerCase().split('.');
+  const suffix = rest.join('.');
   return TARGET_KINDS.find(
     ({ kind, resource, group, version }) =>
       [kind.toLowerCase(), resource, SHORT_NAMES[resource]].includes(word) &&
-      ['', group, `${version}.${group}`].includes(suffix.join('.')),
+      (group.startsWith(suffix) || suffix === `${version}.${group}`),
   );
 }

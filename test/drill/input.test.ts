@@ -7,10 +7,10 @@ const file = (...objects: object[]) => objects.map((object) => JSON.stringify(ob
 const named = (name: string, namespace?: string) => ({ ...deployment(slowStarter()), metadata: { name, namespace } });
 
 test("a workload has any of kubectl's spellings", () => {
-  const kinds = ['deploy', 'Deployment', 'deployments.apps', 'sts', 'po'].map(
+  const kinds = ['deploy', 'Deployment', 'deployments.apps', 'deploy.v1.apps', 'rollouts.argoproj', 'sts', 'po'].map(
     (word) => parseTarget(`${word}/a.b`).collection.kind,
   );
-  expect(kinds).toEqual(['Deployment', 'Deployment', 'Deployment', 'StatefulSet', 'Pod']);
+  expect(kinds).toEqual(['Deployment', 'Deployment', 'Deployment', 'Deployment', 'Rollout', 'StatefulSet', 'Pod']);
 });
 
 test.concurrent.each([
