@@ -72,9 +72,16 @@ export function outlastsContainer(hook: Hook | undefined): boolean {
   return commands.slice(0, -1).some(stopsServer);
 }
 
-function secondsOf({ program, args: [duration = ''], operator }: Command): number | undefined {
+function secondsOf({ program, args: [duration = ''], operator, timeout = '0' }: Command): number | undefined {
+  if (program !== 'sleep' || operator === '&') return undefined;
+  const [seconds, limit] = [secondsIn(duration), secondsIn(timeout)];
+  // To `timeout`, 0 means no limit.
+  return seconds === undefined || limit === undefined ? undefined : Math.min(seconds, limit || Infinity);
+}
+
+function secondsIn(duration: string): number | undefined {
   const [, amount, unit = ''] = /^(\d{1,9}(?:\.\d{1,9})?)([smh]?)$/.exec(duration) ?? [];
-  return program === 'sleep' && amount && operator !== '&' ? Number(amount) * (UNITS[unit] ?? 1) : undefined;
+  return amount ? Number(amount) * (UNITS[unit] ?? 1) : undefined;
 }
 
 function stopsServer({ program, args }: Command): boolean {

@@ -12,6 +12,8 @@ export interface Command {
   isInBranch: boolean;
   /** Whether `exec` ends the script with it. */
   isExec: boolean;
+  /** The duration of a `timeout` around it. */
+  timeout: string | undefined;
 }
 
 export interface Script {
@@ -91,13 +93,15 @@ function addCommand(words: string[], operator: string, script: Reading): void {
 
 function toCommand(words: readonly string[], operator: string, isInBranch: boolean): Command[] {
   const isExec = words.find((word) => word === 'exec' || !(KEYWORDS.has(word) || word.includes('='))) === 'exec';
+  let timeout: string | undefined;
   for (let index = 0; index < words.length; index++) {
     const word = words[index] ?? '';
     const program = programName(word);
     const ownWords = words[index + 1]?.startsWith('-') ? undefined : WRAPPERS.get(program);
+    if (ownWords !== undefined && program === 'timeout') timeout = words[index + 1];
     if (ownWords !== undefined) index += ownWords;
     else if (!KEYWORDS.has(word) && !/^\w+=/.test(word))
-      return [{ program, args: words.slice(index + 1), operator, isInBranch, isExec }];
+      return [{ program, args: words.slice(index + 1), operator, isInBranch, isExec, timeout }];
   }
   return [];
 }
