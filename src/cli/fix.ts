@@ -53,7 +53,8 @@ export async function runFix(paths: string[], flags: FixFlags): Promise<number> 
   }
   if (left.some(({ findings, notices }) => findings.length + notices.length > 0)) {
     tell('left for a person, with the lines as they are after the repairs:');
-    process.stderr.write(`\n${renderText({ results: left, errors, failOn: flags.failOn }, colorsOf(process.stderr))}`);
+    const report = { results: left, errors, failOn: flags.failOn, helpUrl: context.policy.helpUrl };
+    process.stderr.write(`\n${renderText(report, colorsOf(process.stderr))}`);
   }
   // Finding nothing is trouble, unless what was found is not for editing.
   return errors.length > 0 || (isTrouble && editable.length === entries.length)

@@ -49,12 +49,19 @@ test('JSON has the stated fields, and --namespace picks the overrides', async ()
   });
 });
 
-test("Markdown has the policy's runbook, and an exemption of everything gets a warning", () =>
+test("Markdown and fix give the policy's runbook, and an exemption of everything gets a warning", () =>
   withFolder(
-    { runbook: 'helpUrl: https://wiki.example/a', blank: 'exemptions: [{ reason: later }]' },
+    {
+      runbook: 'helpUrl: https://wiki.example/a',
+      blank: 'exemptions: [{ reason: later }]',
+      'left.json': JSON.stringify(pod({ command: ['sh', '-c', 'a; b'] })),
+    },
     async (folder) => {
       expect((await probeguard(['check', REPAIRED, '-o', 'markdown', `--policy=${folder}/runbook`])).stdout).toMatch(
         /^## probeguard: 1 workload: 0 deny, 2 patch, 0 warn\n\nRunbook: <https:\/\/wiki.example\/a>\n\n### Pod default\/search \(`examples\/slow-starter.yaml:3`\)/,
+      );
+      expect((await probeguard(['fix', `${folder}/left.json`, `--policy=${folder}/runbook`])).stderr).toContain(
+        'Runbook: https://wiki.example/a\n',
       );
       expect((await probeguard(['check', REFUSED, `--policy=${folder}/blank`])).stderr).toContain('exempts everything');
     },
