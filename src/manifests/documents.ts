@@ -19,7 +19,7 @@ export interface YamlDocument {
 }
 
 export const UNRENDERED =
-  "this is an unrendered template; give the chart's folder, or render it first, as in: helm template . | probeguard check -";
+  "this is an unrendered template; give the chart's folder, pass it over with --exclude, or render it first, as in: helm template . | probeguard check -";
 
 /** Throws at the first fault. */
 export function* readDocuments({ file, text }: Source): Generator<YamlDocument> {
