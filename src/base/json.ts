@@ -15,6 +15,10 @@ export function valueAt(root: unknown, path: Path): unknown {
   return value ?? undefined;
 }
 
+export function without<Source extends object>(source: Source, isDropped: (key: string) => boolean): Source {
+  return Object.fromEntries(Object.entries(source).filter(([key]) => !isDropped(key))) as Source;
+}
+
 /** For JSON that users can edit, where a broken text means the same as none. */
 export function parseOrUndefined(text: unknown): unknown {
   try {

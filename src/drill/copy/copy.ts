@@ -1,10 +1,10 @@
 import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
-import type { JsonObject } from '../../base/json.js';
+import { without, type JsonObject } from '../../base/json.js';
 import { quote } from '../../base/text.js';
 import { RECORD_ANNOTATION } from '../../policy/index.js';
 import type { Subject } from '../plan/subject.js';
 import { rewireProbes } from './probes.js';
-import { containersOf, without, type Template } from './template.js';
+import { containersOf, type Template } from './template.js';
 import { replaceVolumes } from './volumes.js';
 
 export interface Copy {

@@ -1,6 +1,6 @@
 import type { V1Container, V1Probe } from '@kubernetes/client-node';
+import { without } from '../../base/json.js';
 import { keptDelayOf, type Subject } from '../plan/subject.js';
-import { without } from './template.js';
 
 /** One slow answer on a busy node is no failure. */
 export const FAILURES_TO_UNREADY = 2;

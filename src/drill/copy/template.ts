@@ -12,10 +12,6 @@ export function containersOf({ initContainers, containers }: V1PodSpec): V1Conta
   return [...(initContainers ?? []), ...containers];
 }
 
-export function without<Source extends object>(source: Source, isDropped: (key: string) => boolean): Source {
-  return Object.fromEntries(Object.entries(source).filter(([key]) => !isDropped(key))) as Source;
-}
-
 /** A file has not been validated. Throws MalformedError where a field that the copy changes has the wrong type. */
 export function checkShape({ object, pod }: Workload): void {
   const root = new Fields(object);

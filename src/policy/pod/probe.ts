@@ -1,4 +1,4 @@
-import { isObject, type Fields, type JsonObject } from '../../base/json.js';
+import { isObject, without, type Fields, type JsonObject } from '../../base/json.js';
 
 export const PROBE_FIELDS = ['livenessProbe', 'readinessProbe', 'startupProbe'] as const;
 export type ProbeField = (typeof PROBE_FIELDS)[number];
@@ -36,15 +36,9 @@ export interface Probe {
 /** The API stores a probe's numbers in 32 bits. */
 export const MAX_THRESHOLD = 2 ** 31 - 1;
 
+const SCHEDULE_KEYS = ['initialDelaySeconds', 'periodSeconds', 'successThreshold', 'failureThreshold'];
 /** All that a probe has beside its handler. */
-export const TIMING_KEYS = [
-  'initialDelaySeconds',
-  'periodSeconds',
-  'successThreshold',
-  'failureThreshold',
-  'timeoutSeconds',
-  'terminationGracePeriodSeconds',
-];
+export const TIMING_KEYS = [...SCHEDULE_KEYS, 'timeoutSeconds', 'terminationGracePeriodSeconds'];
 
 export const HANDLER_TYPES = ['httpGet', 'tcpSocket', 'grpc', 'exec'] as const;
 const MAX_PROBE_DEPTH = 16;
@@ -80,11 +74,11 @@ export function windowOf(probe: Probe): number {
 
 /** What a copy starts from: the handler with keys that we don't know, its timeout and its own grace period. */
 export function withoutSchedule({ raw, handler }: Probe): JsonObject {
-  const { initialDelaySeconds, periodSeconds, successThreshold, failureThreshold, ...copy } = raw;
+  const copy = without(raw, (key) => SCHEDULE_KEYS.includes(key));
   const fields = handler && copy[handler.type];
   // Timing that is one level too deep has no effect, and a copy would only spread the mistake.
   if (handler && isObject(fields) && TIMING_KEYS.some((key) => key in fields))
-    copy[handler.type] = Object.fromEntries(Object.entries(fields).filter(([key]) => !TIMING_KEYS.includes(key)));
+    copy[handler.type] = without(fields, (key) => TIMING_KEYS.includes(key));
   return copy;
 }
 
