@@ -1,7 +1,7 @@
 import { matchesAny } from '../../base/glob.js';
 import { formatPath, joinPaths } from '../../base/json.js';
 import { quote } from '../../base/text.js';
-import { pathOf, writeField, type Change } from '../patch/fields.js';
+import { pathOf, writeField } from '../patch/fields.js';
 import { asWritten, readClaims, readRecord } from '../patch/record.js';
 import { withdrawBroken } from '../patch/withdraw.js';
 import { copyOf, type Container, type Pod } from '../pod/pod.js';
@@ -131,9 +131,7 @@ function applyPatch(rule: Rule, { patch }: Problem, { pod, terms, isValid, outco
     outcome.blockedPaths.push(pathOf(blocked, pod));
     return undefined;
   }
-  const changes = patch.edits.map(
-    ({ container, field, old, new: value }) => ({ rule: rule.id, container, field, old, new: value }) as Change,
-  );
+  const changes = patch.edits.map((edit) => ({ rule: rule.id, ...edit }));
   for (const change of changes) {
     writeField(change, pod, change.new);
     outcome.changes.push(change);

@@ -43,8 +43,6 @@ const POD_FIELDS = {
   },
 } satisfies Record<string, Access<Pod>>;
 
-const KEYS = new Map(Object.keys(CONTAINER_FIELDS).map((field) => [field, field.split('.')]));
-
 /** Every field that probeguard ever sets. */
 export type Target =
   | { container: Container; field: keyof typeof CONTAINER_FIELDS }
@@ -67,7 +65,7 @@ export function patchableTargets({ containers }: Pod): Target[] {
 
 /** From the root of the object. */
 export function pathOf({ container, field }: Target, pod: Pod): Path {
-  return container ? joinPaths(container.path, KEYS.get(field) ?? []) : joinPaths(pod.path, ['spec', field]);
+  return container ? joinPaths(container.path, field.split('.')) : joinPaths(pod.path, ['spec', field]);
 }
 
 export function readField(target: Target, pod: Pod): Value {
