@@ -2,16 +2,15 @@
 import { writeFileSync } from 'node:fs';
 import { connectWithFiles } from '../../src/cluster/connect.js';
 import { drill } from '../../src/drill/run/drill.js';
-import { BUSYBOX, httpd, shell } from '../cluster/support/drill.js';
-import { deleteNamespaces, mustApply, namespace, readyPods } from '../cluster/support/kubectl.js';
+import { BUSYBOX, httpd, shell, startDependency } from '../cluster/support/drill.js';
+import { deleteNamespaces, namespace } from '../cluster/support/kubectl.js';
 import { program } from '../cluster/support/programs.js';
-import { deployment, http, pod } from '../support/objects.js';
+import { deployment, http } from '../support/objects.js';
 import { planOf } from './support.js';
 
 const ns = await namespace('recorded');
 const spec = { terminationGracePeriodSeconds: 6 };
-await mustApply(ns, pod({ name: 'db', ...program('drilled') }, { metadata: { labels: { app: 'db' } }, spec }));
-const DEPENDENCY = (await readyPods(ns, 'app=db'))[0].status.podIP;
+const DEPENDENCY = await startDependency(ns);
 
 const probes = { livenessProbe: http('/healthz', 8080), readinessProbe: http('/healthz', 8080) };
 const app = (settings: Record<string, string | number>) => ({

@@ -29,7 +29,8 @@ export async function awaitStart(copy: LiveCopy, plan: Plan, progress: Progress)
     if (starts.length === 0 && isOver)
       throw new DrillError(`after ${plan.timeoutSeconds} s the copy ${text}`, container);
     if (starts.length === 0) progress('copy', `the copy ${text}`);
-    else if (pending.length > 0) progress('start', `waiting for ${namesOf(pending)} to come up`);
+    else if (pending.length > 0)
+      progress('start', `waiting for ${namesOf(pending)} to come up, for up to ${plan.timeoutSeconds} s`);
     return isOver || pending.length === 0;
   });
   recording.startEndedAt = now();

@@ -12,8 +12,10 @@ beforeAll(async () => {
   home = await k.namespace('injector', 'disabled');
   const { ca, cert, key } = await certificateFor(`injector.${home}.svc`);
   caBundle = btoa(ca);
-  const container = { name: 'injector', ...program('injector', { CERT: cert, KEY: key }) };
+  const readinessProbe = { tcpSocket: { port: 8443 }, periodSeconds: 1 };
+  const container = { name: 'injector', ...program('injector', { CERT: cert, KEY: key }), readinessProbe };
   await k.mustApply(home, service('injector', 8443), make.deployment(container, { name: 'injector' }));
+  await k.readyPods(home, 'app=injector');
 });
 afterAll(k.deleteNamespaces);
 

@@ -2,8 +2,8 @@ import { afterAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { codeBlocks } from '../../support/docs.js';
 import { deployment, exec, http, pod, workload } from '../../support/objects.js';
-import { asUser, drill, drillJson, FAIR_SHARE, httpd, ownClocks, PATIENT, shell } from '../support/drill.js';
-import { deleteNamespaces, get, IMAGE, must, mustApply, namespace, readyPods } from '../support/kubectl.js';
+import { asUser, drill, drillJson, httpd, ownClocks, PATIENT, shell, startDependency } from '../support/drill.js';
+import { deleteNamespaces, get, IMAGE, must, mustApply, namespace } from '../support/kubectl.js';
 import { program } from '../support/programs.js';
 
 afterAll(deleteNamespaces);
@@ -13,7 +13,6 @@ const server = (name: string, PORT: number, settings = {}, fields = {}) => ({
   name,
   ...program('drilled', { PORT, ...settings }),
   livenessProbe: http('/healthz', PORT, PATIENT),
-  ...FAIR_SHARE,
   ...fields,
 });
 const scaledToZero = (object: any) => ({ ...object, spec: { ...object.spec, replicas: 0 } });
@@ -95,6 +94,7 @@ test.concurrent('start: each kind of probe is timed to within 2 s, and too slow 
     const { startSeconds } = report.measured[name];
     expect(Math.abs(startSeconds - truth[name]), `${name}: ${startSeconds} for ${truth[name]}`).toBeLessThanOrEqual(2);
   }
+  expect(report.stderr).toMatch(/start: waiting for .* to come up, for up to \d+ s/);
   expect(report.found).toEqual(['named', 'tcp', 'exec', 'grpc'].map((name) => `killed-while-starting:${name}`));
   expect(report).toMatchObject({
     code: 1,
@@ -107,8 +107,7 @@ test.concurrent('start: each kind of probe is timed to within 2 s, and too slow 
 test.concurrent('dependency: liveness that calls another Pod is found, over a new or a pooled connection', async () => {
   const ns = await namespace('drill-dependency');
   const spec = { terminationGracePeriodSeconds: 1 };
-  await mustApply(ns, pod({ name: 'app', ...program('drilled') }, { metadata: { labels: { app: 'db' } }, spec }));
-  const DEPENDENCY = (await readyPods(ns, 'app=db'))[0].status.podIP;
+  const DEPENDENCY = await startDependency(ns);
   const probe = http('/hostname', 8003, PATIENT);
   const containers = [
     server('new', 8001, { DEPENDENCY }),

@@ -4,21 +4,23 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { DEFAULT_HELPER_IMAGE } from '../../../src/drill/options.js';
+import { pod } from '../../support/objects.js';
 import { eventually, EXECUTABLE, withFolder } from '../../support/process.js';
-import { must } from './kubectl.js';
+import { must, mustApply, readyPods } from './kubectl.js';
+import { FAIR_SHARE, program } from './programs.js';
 
 export const BUSYBOX = process.env.KUBE_LAB ? 'localhost/busybox:lab' : DEFAULT_HELPER_IMAGE;
 
 /** A busy machine can take longer than the default second to answer a probe. */
 export const PATIENT = { timeoutSeconds: 3 };
 
-/** Without a request, other Pods can keep a container from the CPU for many seconds. */
-export const FAIR_SHARE = { resources: { requests: { cpu: '20m' } } };
+/** Before the test's own limit, so that a drill that hangs fails with what it printed. */
+const DRILL_LIMIT_MS = 180_000;
 
 /** Starts `probeguard drill`. `target` is a name, or an object to give as a file. `flags` is split at spaces. */
 export function startDrill(namespace: string, target: string | object, flags = '') {
   const words = `${typeof target === 'string' ? target : '-f -'} -n ${namespace} --helper-image ${BUSYBOX} ${flags}`;
-  const child = spawn(process.execPath, [EXECUTABLE, 'drill', ...words.trim().split(' ')]);
+  const child = spawn(process.execPath, [EXECUTABLE, 'drill', ...words.trim().split(' ')], { timeout: DRILL_LIMIT_MS });
   child.stdin.on('error', () => undefined).end(JSON.stringify(target));
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) child[name].on('data', (chunk) => (printed[name] += chunk));
@@ -46,6 +48,16 @@ export async function asUser<T>(user: string, use: (flag: string) => Promise<T>)
   const config = JSON.parse(await must('config view --raw --minify --flatten -o json'));
   config.users[0].user.as = user;
   return withFolder({ config: JSON.stringify(config) }, (folder) => use(`--kubeconfig ${join(folder, 'config')}`));
+}
+
+/** Starts a Pod for a liveness probe to call, and gives its address once it listens. */
+export async function startDependency(namespace: string): Promise<string> {
+  // It is slow on purpose, so that a caller that comes too soon fails on every machine.
+  const settings = { START_SECONDS: 10 };
+  const readinessProbe = { tcpSocket: { port: 8080 }, periodSeconds: 1 };
+  const extras = { name: 'db', metadata: { labels: { app: 'db' } }, spec: { terminationGracePeriodSeconds: 1 } };
+  await mustApply(namespace, pod({ name: 'db', ...program('drilled', settings), readinessProbe }, extras));
+  return (await readyPods(namespace, 'app=db'))[0].status.podIP;
 }
 
 export async function leftIn(namespace: string): Promise<string[]> {

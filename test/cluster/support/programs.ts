@@ -1,12 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { IMAGE } from './kubectl.js';
 
+/** Without a request, other Pods can keep a container from the CPU for many seconds. */
+export const FAIR_SHARE = { resources: { requests: { cpu: '20m' } } };
+
 /** The fields of a container that runs one of test/cluster/programs. */
 export function program(name: string, settings: Record<string, string | number> = {}) {
   return {
     image: IMAGE,
     command: ['node', '--input-type=module', '-e', readFileSync(`test/cluster/programs/${name}.js`, 'utf8')],
     env: Object.entries(settings).map(([key, value]) => ({ name: key, value: String(value) })),
+    ...FAIR_SHARE,
   };
 }
 
