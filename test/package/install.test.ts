@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
@@ -37,6 +37,7 @@ test('installed from a git URL, as pre-commit does it, check, serve and the hook
     const install = ['install', '--prefer-offline', '--install-links', '-g', `git+file://${source}`];
     await output(run('npm', install, { cwd: folder, env }));
 
+    expect(existsSync(`${folder}/lib/node_modules/probeguard/node_modules`), 'it brings no dependencies').toBe(false);
     await expectWorking(`${folder}/bin`, folder);
     const [{ entry, args }] = parse(readFileSync('.pre-commit-hooks.yaml', 'utf8'));
     const [program, ...words] = entry.split(' ');
@@ -53,6 +54,7 @@ test('installed from npm pack, check and serve work', PATIENT, () =>
     await output(run('npm', ['pack'], { cwd: source }));
     const archive = `${source}/${readdirSync(source).find((name) => name.endsWith('.tgz'))}`;
     await output(run('npm', ['install', '--prefer-offline', archive], { cwd: `${folder}/user` }));
+    expect(readdirSync(`${folder}/user/node_modules`).filter((name) => !name.startsWith('.'))).toEqual(['probeguard']);
     await expectWorking(`${folder}/user/node_modules/.bin`, folder);
   }),
 );
