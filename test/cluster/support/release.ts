@@ -47,7 +47,7 @@ export async function installAsReadmeSays() {
 
 export async function uninstall() {
   await output(helm(`uninstall ${RELEASE} --ignore-not-found`));
-  // After a test has killed the API server, the garbage collector can miss these.
+  // Until the garbage collector gets to them, these would replace the Pods that are deleted below.
   await must(`delete replicasets -n ${HOME} -l ${INSTANCE} --ignore-not-found --wait=false`);
   // During its preStop sleep, an old replica would still fill the next release's Secret. One that has ended needs no signal.
   const { items } = await get(`pods -n ${HOME} -l ${INSTANCE}`);
