@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
+import { setImmediate } from 'node:timers/promises';
 import { median } from './results.js';
 
 // Not maxRSS, which a process inherits from the one that started it.
@@ -16,6 +17,8 @@ export async function timed(args: string[], expected: string, { withPeak = true 
     maxBuffer: 2 ** 30,
   });
   const ms = performance.now() - start;
+  // Without a turn of the event loop, a connection that the API server has closed meanwhile would be used again.
+  await setImmediate();
   assert.ok(stdout.includes(expected) || stderr.includes(expected), `no "${expected}" in: ${stderr.subarray(-500)}`);
   return { ms, peakMiB: Number(/VmHWM:\s*(\d+)/.exec(stderr.subarray(-100).toString())?.[1]) / 1024 };
 }
