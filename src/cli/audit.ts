@@ -11,7 +11,7 @@ import { policyWarnings, RULES } from '../policy/index.js';
 import { renderAudit, type AuditFormat } from '../report/audit/render.js';
 import type { Threshold } from '../results/result.js';
 import { withCluster, type ClusterFlags } from './connect.js';
-import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
+import { colorsOf, EXIT, exitCodeFor, printReport, tell } from './output.js';
 import { loadPolicy } from './policy-file.js';
 import { UsageError } from './usage-error.js';
 
@@ -58,7 +58,7 @@ export function runAudit(flags: AuditFlags): Promise<number> {
       groupBy,
       failOn,
     };
-    print(renderAudit(flags.format, report, colorsOf(process.stdout)));
+    await printReport(renderAudit(flags.format, report, colorsOf(process.stdout)));
     return found.gaps.length > 0 ? EXIT.trouble : exitCodeFor(found.results, failOn);
   });
 }

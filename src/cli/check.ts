@@ -6,7 +6,7 @@ import { RENDERERS } from '../report/render.js';
 import type { Format } from '../report/report.js';
 import type { Threshold, WorkloadResult } from '../results/result.js';
 import { contextFrom, forEachSource, type InputFlags, type Tally } from './inputs.js';
-import { colorsOf, EXIT, exitCodeFor, print, tell } from './output.js';
+import { colorsOf, EXIT, exitCodeFor, printReport, tell } from './output.js';
 
 export interface CheckFlags extends InputFlags {
   format: Format;
@@ -27,7 +27,7 @@ export async function runCheck(paths: string[], flags: CheckFlags): Promise<numb
     return tallyOf(checked);
   };
   const { errors, isTrouble } = await forEachSource(paths, flags, check, exclusions);
-  print(
+  await printReport(
     RENDERERS[flags.format](
       { results, errors, failOn: flags.failOn, helpUrl: context.policy.helpUrl },
       colorsOf(process.stdout),

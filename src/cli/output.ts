@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { inert } from '../report/report.js';
+import { inert, type Rendered } from '../report/report.js';
 import { colorsFor, type Colors } from '../report/text.js';
 import { fails, type WorkloadResult, type Threshold } from '../results/result.js';
 import { UsageError } from './usage-error.js';
@@ -23,6 +23,14 @@ export function print(result: string | Uint8Array): void {
     }
   } catch (error) {
     throw new UsageError(`cannot write the output: ${(error as Error).message}`);
+  }
+}
+
+/** Prints no faster than the reader reads, since a pipe's stream keeps the rest in memory. */
+export async function printReport(report: Rendered): Promise<void> {
+  for (const piece of typeof report === 'string' ? piecesOf(report) : report) {
+    print(piece);
+    if (process.stdout.writableLength > 0) await new Promise((done) => process.stdout.write('', done));
   }
 }
 

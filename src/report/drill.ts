@@ -1,17 +1,17 @@
 import { DRILL_RULES, type Outcome } from '../drill/outcome.js';
 import { InputError } from '../manifests/input-error.js';
 import { drillSummaryOf, renderDrillText } from './drill-text.js';
-import { renderJson, stringify } from './json.js';
+import { jsonOf, stringify } from './json.js';
 import { markdown, markdownPage, markdownResult } from './markdown.js';
 import { RENDERERS } from './render.js';
-import { titleOf, type Format, type Report } from './report.js';
+import { titleOf, whole, type Format, type Report } from './report.js';
 import type { Colors } from './text.js';
 
 export function renderDrill(outcome: Outcome, format: Format, colors: Colors): string {
   if (format === 'text') return renderDrillText(outcome, colors);
   const { result, ...rest } = outcome;
   const report: Report = { results: [result], errors: [], failOn: 'deny', rules: DRILL_RULES };
-  if (format === 'json') return stringify({ ...(JSON.parse(renderJson(report)) as object), ...rest });
+  if (format === 'json') return whole(stringify({ ...jsonOf(report), ...rest }));
 
   // The other formats have no keys for the rest, and must not show what is unmeasured as a pass.
   const noted = { ...result, notices: [...result.notices, ...notesOn(outcome).map((message) => ({ message }))] };
@@ -27,7 +27,7 @@ export function renderDrill(outcome: Outcome, format: Format, colors: Colors): s
   const errors = rest.unmeasured.map(
     ({ experiment, reason }) => new InputError(`${experiment} is unmeasured: ${reason}`, place),
   );
-  return RENDERERS[format]({ ...report, results: [noted], errors }, colors);
+  return whole(RENDERERS[format]({ ...report, results: [noted], errors }, colors));
 }
 
 function notesOn({ measurements, suggestions, allowance }: Outcome): string[] {

@@ -17,6 +17,13 @@ export interface Report {
   rules?: readonly { id: string; summary: string }[];
 }
 
+/** A report's text, whole or in pieces. */
+export type Rendered = string | Generator<string>;
+
+export function whole(rendered: Rendered): string {
+  return typeof rendered === 'string' ? rendered : [...rendered].join('');
+}
+
 /** Such as `Deployment shop/web`, or `Deployment shop/web (from overlays/prod)`. */
 export function titleOf({
   kind,

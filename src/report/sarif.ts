@@ -4,11 +4,11 @@ import manifest from '../../package.json' with { type: 'json' };
 import { RULES } from '../policy/index.js';
 import type { WorkloadResult } from '../results/result.js';
 import { stringify } from './json.js';
-import { sentenceOf, titleOf, type Report } from './report.js';
+import { sentenceOf, titleOf, type Rendered, type Report } from './report.js';
 
 const LEVELS = { deny: 'error', patch: 'warning', warn: 'warning' };
 
-export function renderSarif({ results, errors, helpUrl, rules: known = RULES }: Report): string {
+export function renderSarif({ results, errors, helpUrl, rules: known = RULES }: Report): Rendered {
   const rules = known.map(({ id, summary }) => ({ id, shortDescription: { text: summary }, helpUri: helpUrl }));
   const notifications = [
     ...errors.map((error) => ({ level: 'error', message: messageOf(error.message), locations: [inFile(error)] })),

@@ -1,7 +1,7 @@
 import type { ContainerReport, Timing } from '../incidents/probe-report.js';
 import { hasGoneWrong, type DiagnosedFinding, type Diagnosis } from '../observe/why/diagnosis.js';
 import { stringify } from './json.js';
-import { inert, plural, titleOf } from './report.js';
+import { inert, plural, titleOf, whole } from './report.js';
 import type { Colors } from './text.js';
 
 export interface WhyReport {
@@ -18,14 +18,15 @@ export function renderWhyJson({ diagnoses, gaps }: WhyReport): string {
       const { kind, namespace, name } = diagnosis;
       return of(diagnosis).map((row) => ({ kind, namespace, name, ...row }));
     });
-  return stringify({
+  const json = {
     findings: rows(({ findings }) => findings.map((finding) => ({ ...finding, file: null, line: null }))),
     notices: rows(({ notices }) => notices.map(({ message }) => ({ message, file: null, line: null }))),
     errors: gaps.map((message) => ({ message, file: null, line: null })),
     workloads: rows((one) => [{ hasGoneWrong: hasGoneWrong(one), pods: one.pods, since: one.since }]),
     measurements: rows(({ measurements }) => measurements.map(({ name, ...rest }) => ({ container: name, ...rest }))),
     unmeasured: rows(({ unmeasured }) => unmeasured.map((reason) => ({ reason }))),
-  });
+  };
+  return whole(stringify(json));
 }
 
 export function renderWhyText({ diagnoses, gaps, isOverview }: WhyReport, colors: Colors): string {

@@ -78,6 +78,7 @@ export async function benchMemory() {
         (await timed([EXECUTABLE, ...args, `${folder}/input`], printed)).peakMiB;
       const peaks = {
         check: await peakOf(['check'], expected),
+        'check -o json': await peakOf(['check', '-o', 'json'], expected),
         'check -o sarif': await peakOf(['check', '-o', 'sarif'], expected),
         fix: await peakOf(['fix'], 'would make'),
       };

@@ -46,6 +46,11 @@ export const LARGEST: Record<string, [text: () => string, expected: string]> = {
   ],
   'the most findings': [() => `---\n${POD}spec: {containers: [${containers(1000)}]}\n`.repeat(24), 'missing-prestop'],
   'too many findings': [() => filled(`---\n${POD}spec: {containers: [${'{},'.repeat(4000)}]}\n`), 'over the limit'],
+  // One character outside Latin-1 makes a whole string take twice the memory.
+  'too many findings, with long names in Japanese': [
+    () => `---\n${POD}metadata: {name: ${'名'.repeat(140)}}\nspec: {containers: [${'{},'.repeat(4000)}]}\n`.repeat(30),
+    'over the limit',
+  ],
   'the longest aliased command': [
     () =>
       `${POD}status: &a ${'x'.repeat(100_000)}\nspec:\n  containers:\n  - name: a\n    image: i\n` +

@@ -1,7 +1,7 @@
 import { jsonOf, stringify } from '../json.js';
 import { markdown, markdownPage, markdownResult, markdownTable } from '../markdown.js';
 import { RENDERERS } from '../render.js';
-import { hasContent, inert, summaryOf, type Format } from '../report.js';
+import { hasContent, inert, summaryOf, type Format, type Rendered } from '../report.js';
 import { renderResult, textEnding, type Colors } from '../text.js';
 import { renderHtml } from './html/page.js';
 import {
@@ -16,14 +16,14 @@ import {
 
 export type AuditFormat = Format | 'html';
 
-export function renderAudit(format: AuditFormat, report: AuditReport, colors: Colors): string {
+export function renderAudit(format: AuditFormat, report: AuditReport, colors: Colors): Rendered {
   if (format === 'html') return renderHtml(report);
   if (format === 'json') return auditJson(report);
   if (format === 'markdown') return auditMarkdown(report);
   return format === 'text' ? auditText(report, colors) : RENDERERS[format](report, colors);
 }
 
-function auditJson(report: AuditReport): string {
+function auditJson(report: AuditReport): Rendered {
   const { results, namespaces, exemptions, groupBy, unobserved } = report;
   const groups =
     groupBy &&
