@@ -38,3 +38,8 @@ export function listSome(items: readonly string[], most: number): string {
 export function withLineFeeds(yaml: string): string {
   return yaml.replace(/\r(?!\n)/g, '\n');
 }
+
+/** One UTF-16 unit as JSON and YAML escape it. */
+export function jsonEscape(char: string): string {
+  return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}

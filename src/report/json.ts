@@ -1,4 +1,5 @@
 import { stringifyChunked } from '@discoveryjs/json-ext';
+import { jsonEscape } from '../base/text.js';
 import type { Rendered, Report } from './report.js';
 
 export function renderJson(report: Report): Rendered {
@@ -27,10 +28,9 @@ export function jsonOf({ results, errors, helpUrl }: Report): object {
 
 /** In pieces that end between values: as one string, a large report takes several times the memory of its findings. */
 export function* stringify(value: unknown): Generator<string> {
-  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
   for (const piece of stringifyChunked(value, null, 2)) {
     // JSON leaves the upper control characters as they are, and terminals act on those too. A CI runner acts on `##[`.
-    yield piece.replace(/[\u007f-\u009f\u2028\u2029]|#(?=#[a-z]{0,20}\[)/gi, escape);
+    yield piece.replace(/[\u007f-\u009f\u2028\u2029]|#(?=#[a-z]{0,20}\[)/gi, jsonEscape);
   }
   yield '\n';
 }

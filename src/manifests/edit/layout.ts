@@ -1,4 +1,5 @@
 import { isObject } from '../../base/json.js';
+import { jsonEscape } from '../../base/text.js';
 import { plainValue } from '../yaml/scalars.js';
 import type { Node } from '../yaml/tree.js';
 
@@ -85,8 +86,7 @@ export function flowEntry(key: string, value: unknown, layout: Layout): string {
 
 /** JSON is YAML, but for a few characters that YAML forbids or takes as a line break. */
 export function jsonText(value: unknown, step?: string): string {
-  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value, null, step).replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escape);
+  return JSON.stringify(value, null, step).replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, jsonEscape);
 }
 
 function scalarText(value: unknown): string {
