@@ -5,6 +5,10 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export function hasKeys(value: object): boolean {
+  return Object.keys(value).length > 0;
+}
+
 /** The value at `path`, or undefined where the way there is missing or null. */
 export function valueAt(root: unknown, path: Path): unknown {
   let value = root;
@@ -48,7 +52,14 @@ export function isSame(a: unknown, b: unknown): boolean {
 }
 
 export function without<Source extends object>(source: Source, isDropped: (key: string) => boolean): Source {
-  return Object.fromEntries(Object.entries(source).filter(([key]) => !isDropped(key))) as Source;
+  const copy: JsonObject = {};
+  for (const key in source) {
+    if (isDropped(key)) continue;
+    // Assigning to this one key would set the copy's prototype.
+    if (key === '__proto__') Object.defineProperty(copy, key, Object.getOwnPropertyDescriptor(source, key) ?? {});
+    else copy[key] = source[key];
+  }
+  return copy as Source;
 }
 
 /** For JSON that users can edit, where a broken text means the same as none. */
@@ -62,8 +73,10 @@ export function parseOrUndefined(text: unknown): unknown {
 
 /** Several times as fast as a spread or `concat`, for what every review does. */
 export function joinPaths(start: Path, rest: Path): Path {
-  const path = start.slice();
-  for (const key of rest) path.push(key);
+  const path = new Array<Path[number]>(start.length + rest.length);
+  for (let at = 0; at < path.length; at++) {
+    path[at] = (at < start.length ? start[at] : rest[at - start.length]) as Path[number];
+  }
   return path;
 }
 
@@ -117,6 +130,7 @@ export class Fields {
 
   objects(key: string, most = Infinity): Fields[] {
     const items = this.list(key);
+    if (items.length === 0) return [];
     if (items.length > most) throw this.malformed(key, `a list of at most ${most}`);
     return items.map((item, index) => {
       if (isObject(item)) return new Fields(item, this, key, index);

@@ -34,8 +34,8 @@ export function plural(count: number, noun: string): string {
 
 /** `a, b and 3 more` */
 export function listSome(items: readonly string[], most: number): string {
-  const shown = items.slice(0, most).join(', ');
-  return items.length > most ? `${shown} and ${items.length - most} more` : shown;
+  if (items.length <= most) return items.join(', ');
+  return `${items.slice(0, most).join(', ')} and ${items.length - most} more`;
 }
 
 /** YAML ends a line at a lone carriage return too, and the parser does not. The length stays, and so every offset. */

@@ -25,7 +25,7 @@ export function* review({ webhook, mode, body, at }: Arrival, reply: FastifyRepl
     yield;
     const decision = admit(call, state.policy, today());
     yield;
-    const answer = encodeResponse(call, decision);
+    const answer = Buffer.from(encodeResponse(call, decision));
     yield;
     logDecision(state.log, call, decision);
     state.metrics.recordReview(webhook, decision, (performance.now() - at) / 1000, call.request.dryRun);

@@ -118,7 +118,9 @@ function isPatchable(edits: readonly Edit[], { pod, limits, isValid, result }: R
 }
 
 function makeEdits(rule: Rule, edits: readonly Edit[], { pod, result }: RulesRun): Change[] {
-  const changes = edits.map((edit) => ({ rule: rule.id, ...edit }));
+  const changes = edits.map(
+    ({ container, field, old, new: value }) => ({ rule: rule.id, container, field, old, new: value }) as Change,
+  );
   for (const change of changes) {
     writeField(change, pod, change.new);
     result.changes.push(change);

@@ -5,7 +5,7 @@ import { isExcluded } from '../settings/policy.js';
 import { acceptsPatches, acceptsRefusal } from './ownership.js';
 import { runRules } from './run-rules.js';
 import type { Context } from '../settings/context.js';
-import type { Evaluation, Notice, Permissions } from './types.js';
+import type { Evaluation, Permissions } from './types.js';
 
 const EVERYTHING: Permissions = { patch: true, refuse: true };
 
@@ -37,8 +37,8 @@ export function evaluate(workload: Workload, context: Context, permissions = EVE
       // Only a refusal needs the old template, so the usual update never evaluates it.
       !(old && (refusedBefore ??= refusalsOf(old, context)).has(`${rule}:${container}`)),
   });
-  const notices = [...outcome.notices, ...annotated.notices.map(notice), ...ownNotices(waivers[0])];
-  return { ...outcome, notices, waiver: waivers.at(-1) ?? annotated };
+  for (const message of [...annotated.notices, ...ownNotices(waivers[0])]) outcome.notices.push({ message });
+  return Object.assign(outcome, { waiver: waivers.at(-1) ?? annotated });
 }
 
 function refusalsOf({ pod }: Workload, context: Context): Set<string> {
@@ -49,14 +49,10 @@ function refusalsOf({ pod }: Workload, context: Context): Set<string> {
 }
 
 /** On a workload's own metadata, only an exemption has a meaning. */
-function ownNotices(own: Annotated | undefined): Notice[] {
+function ownNotices(own: Annotated | undefined): string[] {
   if (!own) return [];
   const misplaced = Object.keys(own.rules).map(
     (rule) => `the annotation for ${rule} is ignored: it belongs on the Pod template, not on the workload`,
   );
-  return [...own.notices, ...misplaced].map(notice);
-}
-
-function notice(message: string): Notice {
-  return { message };
+  return [...own.notices, ...misplaced];
 }

@@ -1,4 +1,5 @@
 import { matchesAny } from '../../base/glob.js';
+import { hasKeys } from '../../base/json.js';
 import { asWritten, readClaims, readRecord } from '../patch/record.js';
 import { withdrawBroken } from '../patch/withdraw.js';
 import { copyOf, mainContainerOf, type Container, type Pod } from '../pod/pod.js';
@@ -40,7 +41,7 @@ function startRun(original: Pod, { policy, mode, namespace, today }: Context, li
   ];
   if (invalid) notices.unshift({ message: `nothing is patched, because ${invalid}` });
 
-  const layers = [...layersFor(policy, namespace, pod.labels), annotated.rules];
+  const layers = [...layersFor(policy, namespace, pod.labels), annotated.rules].filter(hasKeys);
   const exemptions = pod.containers.map((container) => exemptionsFor(policy, { container, pod, namespace }, today));
   return {
     pod,

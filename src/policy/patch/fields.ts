@@ -63,6 +63,8 @@ const POD_FIELDS = {
   },
 } satisfies Record<string, FieldAccess<Pod>>;
 
+const KEYS_OF = new Map(Object.keys(CONTAINER_FIELDS).map((field) => [field, field.split('.')]));
+
 /** Every field that probeguard ever sets. */
 export type PatchTarget =
   | { container: Container; field: keyof typeof CONTAINER_FIELDS }
@@ -96,7 +98,7 @@ export function isAboutStop(field: string): boolean {
 
 /** From the root of the object. */
 export function pathOf({ container, field }: PatchTarget, pod: Pod): Path {
-  return container ? joinPaths(container.path, field.split('.')) : joinPaths(pod.path, ['spec', field]);
+  return container ? joinPaths(container.path, KEYS_OF.get(field) as Path) : joinPaths(pod.path, ['spec', field]);
 }
 
 export function readField(target: PatchTarget, pod: Pod): Value {

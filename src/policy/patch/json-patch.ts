@@ -41,6 +41,7 @@ export function setField(object: JsonObject, path: Path, value: unknown): Operat
   let depth = 0;
   let parent: unknown = object;
   while (depth < path.length - 1 && (parent = (parent as JsonObject)[path[depth] ?? '']) != null) depth++;
+  if (depth === path.length - 1) return add(path, value);
   return add(path.slice(0, depth + 1), path.slice(depth + 1).reduceRight(wrapped, value));
 }
 

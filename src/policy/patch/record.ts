@@ -30,6 +30,7 @@ export function readClaims(pod: Pod): Change[] {
 
 /** The recorded changes that the spec really shows. Users copy the annotation around, so the rest is ignored. */
 export function readRecord(pod: Pod, claims = readClaims(pod)): Change[] {
+  if (claims.length === 0) return [];
   const shown = claims.filter((claim) => isAsRecorded(readField(claim, pod), claim.new));
   const longestSleep = longestSleepIn(shown);
   // A longer hook or grace period is ours only together with the sleep that it makes room for.

@@ -9,6 +9,7 @@ import { isLengthenedHook, longestSleepIn } from './record.js';
  * reinvoked, rewrites a copied startup probe to a path that its agent cannot serve.
  */
 export function withdrawBroken(pod: Pod, claims: readonly Change[]): Change[] {
+  if (claims.length === 0) return [];
   const emptied = claims.filter(
     ({ container, field }) => field === 'lifecycle.preStop' && isEmpty(container.preStop?.raw),
   );

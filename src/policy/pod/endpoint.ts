@@ -62,6 +62,7 @@ function normalHost(host: string): string {
 
 /** The kubelet parses the path as a URL, so a scheme, a host and a fragment in it are never sent. */
 export function requestPath(path: string): string {
+  if (path.startsWith('/') && !path.startsWith('//') && !path.includes('#')) return path;
   const sent = path.replace(/^(?:https?:)?\/\/[^/?#]+|#.*/gs, '');
   return sent.startsWith('/') ? sent : `/${sent}`;
 }

@@ -131,6 +131,7 @@ function problemWithoutSleep(
 
 function noticesOn(order: StopOrder, delays: Delays, { ownContainers }: Surroundings): string[] {
   const { leftBehind, overtaken = [], seconds } = order;
+  if (leftBehind.length + overtaken.length === 0) return [];
   const moved = overtaken.length > 0 ? namesOf(ownContainers.filter((one) => delays.has(one))) : '';
   return [
     ...leftBehind.filter((one) => !delays.has(one)).map((one) => stopsFirst(one, order)),
