@@ -1,5 +1,5 @@
-import { setFlagsFromString } from 'node:v8';
 import { serve, type ServerOptions } from '../server/serve.js';
+import { tuneProcess } from '../server/tuning.js';
 import { directorySource } from '../tls/directory.js';
 import type { CertificateSource } from '../tls/source.js';
 import { stopSignal } from './interrupt.js';
@@ -23,9 +23,7 @@ export interface ServeFlags {
 }
 
 export async function runServe(flags: ServeFlags): Promise<never> {
-  // Nothing of a review lasts. After a few huge ones V8 would conclude otherwise, put every later review straight into
-  // the old generation, and collect the whole heap many times a second.
-  setFlagsFromString('--no-allocation-site-pretenuring');
+  tuneProcess();
   const stop = stopSignal();
 
   const policy = await loadPolicy(flags.policy);
