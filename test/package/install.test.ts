@@ -6,8 +6,9 @@ import { pod, reviewOf, sharedEndpoint } from '../support/objects.js';
 import { output, run, withFolder } from '../support/process.js';
 import { withServer } from '../support/server.js';
 
-/** On a busy machine, an install can take long. */
+/** CI runs these on the CPU that the cluster tests leave, so an install, and even a start, can take long. */
 const PATIENT = { timeout: 1_500_000 };
+const START_SECONDS = 300;
 
 async function copyCheckout(to: string) {
   const files = await output(run('git', ['ls-files', '--cached', '--others', '--exclude-standard']));
@@ -21,7 +22,7 @@ async function expectWorking(bin: string, cwd: string) {
     });
     expect([code, stdout]).toEqual([1, expect.stringContaining('3 workloads and 1 Dockerfile: 1 deny')]);
   }
-  await withServer({ command: [`${bin}/probeguard`] }, async ({ post }) => {
+  await withServer({ command: [`${bin}/probeguard`], startSeconds: START_SECONDS }, async ({ post }) => {
     expect((await post('/validate', reviewOf(pod(sharedEndpoint())))).body.response.allowed).toBe(false);
   });
 }

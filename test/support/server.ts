@@ -11,6 +11,8 @@ interface Options {
   files?: Record<string, string>;
   /** What comes before `serve`. */
   command?: string[];
+  /** How long it may take to listen. */
+  startSeconds?: number;
 }
 
 export type Server = Awaited<ReturnType<typeof start>>;
@@ -23,19 +25,19 @@ export async function withServer(options: Options, use: (server: Server) => Prom
     const flags = ['--cert-dir=.', '--port=0', '--health-port=0', ...(options.flags ?? [])];
     const child = spawn(program, [...args, 'serve', ...flags], { cwd: folder, stdio: ['ignore', 'pipe', 'inherit'] });
     try {
-      await use(await start(child, folder, ca));
+      await use(await start(child, folder, ca, options.startSeconds));
     } finally {
       child.kill('SIGKILL');
     }
   });
 }
 
-async function start(child: ReturnType<typeof spawn>, folder: string, ca: string) {
+async function start(child: ReturnType<typeof spawn>, folder: string, ca: string, startSeconds = 20) {
   const log: any[] = [];
   createInterface(child.stdout!).on('line', (line) => log.push(JSON.parse(line)));
   const { webhookUrl, healthUrl } = await eventually(
     () => log.find(({ msg }) => msg === 'listening') ?? Promise.reject(new Error('not listening')),
-    20,
+    startSeconds,
   );
 
   async function health(path: string) {
