@@ -1,5 +1,5 @@
 import type { V1LabelSelector, V1Service } from '@kubernetes/client-node';
-import type { JsonObject } from '../base/json.js';
+import { hasKeys, type JsonObject } from '../base/json.js';
 import { selectorOfLabels, selects } from '../policy/index.js';
 
 /** As kubectl's `-l` takes it. */
@@ -19,7 +19,7 @@ export function selectorQuery(selector: string): string {
 
 /** Kubernetes ignores the selector of an ExternalName Service. */
 export function hasSelector({ spec }: V1Service): boolean {
-  return spec?.type !== 'ExternalName' && Object.keys(spec?.selector ?? {}).length > 0;
+  return spec?.type !== 'ExternalName' && hasKeys(spec?.selector ?? {});
 }
 
 export function serviceSelects(service: V1Service, labels: JsonObject = {}): boolean {

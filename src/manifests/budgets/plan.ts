@@ -1,5 +1,5 @@
 import { getOrInsert } from '../../base/collections.js';
-import type { JsonObject } from '../../base/json.js';
+import { hasKeys, type JsonObject } from '../../base/json.js';
 import type { WorkloadBudget } from '../../findings/budget.js';
 import { evaluate, sleepOf, type Context, type Workload } from '../../policy/index.js';
 import type { FileEdit } from '../edit/edit-file.js';
@@ -70,7 +70,7 @@ export async function planBudgets(matches: readonly BudgetMatch[], settings: Pla
   for (const match of matches) {
     results.push({ budget: match.budget, path: match.source.file, ...(await decide(match).catch(asUnwritten)) });
   }
-  const withValues = [...charts].filter(([, { values }]) => Object.keys(values).length > 0);
+  const withValues = [...charts].filter(([, { values }]) => hasKeys(values));
   return { results, edits: files.edits, values: new Map(withValues.map(([{ file }, { values }]) => [file, values])) };
 }
 

@@ -1,4 +1,4 @@
-import { isObject, listAt, valueAt, type JsonObject } from '../../base/json.js';
+import { hasKeys, isObject, listAt, valueAt, type JsonObject } from '../../base/json.js';
 
 /** The part of a Pod that a patch has a say in, as far as it bears on a repair. */
 export interface Touch {
@@ -74,7 +74,7 @@ function touchesOfOperation({ op, path, from, value }: JsonObject): Touch[] {
 }
 
 function leavesOf(value: unknown, steps: FieldSteps): FieldSteps[] {
-  if (typeof value !== 'object' || value === null || Object.keys(value).length === 0) return [steps];
+  if (typeof value !== 'object' || value === null || !hasKeys(value)) return [steps];
   return Object.entries(value).flatMap(([key, child]) => {
     const name = Array.isArray(value) ? valueAt(child, ['name']) : undefined;
     return leavesOf(child, [...steps, typeof name === 'string' ? `[name=${name}]` : key]);

@@ -1,4 +1,4 @@
-import { isObject, valueAt, type Path } from '../../base/json.js';
+import { hasKeys, isObject, valueAt, type Path } from '../../base/json.js';
 import type { YamlDocument } from './documents.js';
 import type { Node, KeyValue } from '../yaml/tree.js';
 
@@ -45,7 +45,7 @@ export function isEditable(document: YamlDocument, path: Path): boolean {
   // What is there can be changed, unless it is a mapping or a list that lives somewhere else too.
   const existing = valueAt(document.value, path.slice(0, place.depth + 1));
   if (Array.isArray(existing)) return place.pair?.value.items?.every(({ isShared }) => !isShared) ?? false;
-  return !isObject(existing) || Object.keys(existing).length === 0;
+  return !isObject(existing) || !hasKeys(existing);
 }
 
 function pairFor(pairs: KeyValue[], key: unknown): KeyValue | undefined {

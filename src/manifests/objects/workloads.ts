@@ -1,4 +1,4 @@
-import { isObject, MalformedError, valueAt, type JsonObject, type Path } from '../../base/json.js';
+import { hasKeys, isObject, MalformedError, valueAt, type JsonObject, type Path } from '../../base/json.js';
 import { quote } from '../../base/text.js';
 import { PROBE_FIELDS, readWorkload, WORKLOAD_KINDS, type Workload } from '../../policy/index.js';
 import { MAX_FAULTS } from '../limits.js';
@@ -151,7 +151,7 @@ function add(located: LocatedObject, reading: PartContent): void {
 }
 
 function isEmpty(value: unknown): boolean {
-  return isObject(value) && Object.keys(value).length === 0;
+  return isObject(value) && !hasKeys(value);
 }
 
 function workloadOf(object: JsonObject, fail: (message: string, at: Path) => InputError): Workload | undefined {

@@ -1,5 +1,5 @@
 import { getOrInsert } from '../../base/collections.js';
-import { isObject, listAt, mapAt, textAt, type JsonObject } from '../../base/json.js';
+import { hasKeys, isObject, listAt, mapAt, textAt, type JsonObject } from '../../base/json.js';
 
 interface Requirement {
   key: string;
@@ -46,8 +46,7 @@ export function readRequirements(value: unknown): LabelSelector | undefined {
 export function readSelector(value: unknown): LabelSelector | undefined {
   const requirements = readRequirements(value);
   if (!requirements) return undefined;
-  const isMisread =
-    requirements.length === 0 && Object.values(mapAt(value)).some((part) => part && Object.keys(part).length > 0);
+  const isMisread = requirements.length === 0 && Object.values(mapAt(value)).some((part) => part && hasKeys(part));
   return isMisread || requirements.some(({ key }) => ADDED_LABEL.test(key)) ? undefined : requirements;
 }
 

@@ -1,3 +1,4 @@
+import { hasKeys } from '../../base/json.js';
 import { matchesAny } from '../../base/glob.js';
 import type { Container, Pod } from '../pod/pod.js';
 import { matchesPod, type Exemption, type Policy } from './policy.js';
@@ -32,7 +33,7 @@ export function policyWarnings({ exemptions, excludedNamespaces }: Policy): stri
   const isOpen = (patterns?: string[]): boolean => !patterns || patterns.some((pattern) => /^\*+$/.test(pattern));
   const blanks = exemptions.flatMap(
     ({ namespaces, containers, images, labels = {}, rules = ['all'], until }, index) => {
-      const isBlank = [namespaces, containers, images].every(isOpen) && Object.keys(labels).length === 0;
+      const isBlank = [namespaces, containers, images].every(isOpen) && !hasKeys(labels);
       const warning = `exemptions[${index}] of the policy exempts everything from every rule${until ? ` until ${until}` : ''}`;
       return isBlank && rules.includes('all')
         ? [`${warning}; give it namespaces, labels, containers, images or rules`]
