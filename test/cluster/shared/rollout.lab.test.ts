@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, expect, test } from 'vitest';
 import { deleteNamespaces, mergePatch, must, namespace } from '../support/kubectl.js';
@@ -20,6 +22,13 @@ function expectNamed(rule: string, report: any) {
   ).toEqual([rule]);
   expect(report.found[0], 'the cause with the most losses comes first').toBe(rule);
 }
+
+// With the kubelet's own weight, the Pods below time out whenever the control plane is busy.
+test('the kubelet leaves the Pods the CPU weight that the lab gave them', () => {
+  const controller = readdirSync('/sys/fs/cgroup').find((name) => name.split(',').includes('cpu'));
+  const weight = Number(readFileSync(`/sys/fs/cgroup/${controller}/kubepods/cpu.shares`, 'utf8'));
+  expect(weight).toBeGreaterThan(1024 * availableParallelism());
+});
 
 test.concurrent(
   'slow routing is routed-after-stop, and the advised sleep ends the losses',
