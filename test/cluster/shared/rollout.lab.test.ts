@@ -1,7 +1,10 @@
+import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, expect, test } from 'vitest';
+import { output, run } from '../../support/process.js';
 import { deleteNamespaces, mergePatch, must, namespace } from '../support/kubectl.js';
 import { expectSound, restartThrough, STAGINGS, type Way } from '../support/rollout-causes.js';
 import { rolloutJson, stage } from '../support/rollout.js';
@@ -28,6 +31,19 @@ test('the kubelet leaves the Pods the CPU weight that the lab gave them', () => 
   const controller = readdirSync('/sys/fs/cgroup').find((name) => name.split(',').includes('cpu'));
   const weight = Number(readFileSync(`/sys/fs/cgroup/${controller}/kubepods/cpu.shares`, 'utf8'));
   expect(weight).toBeGreaterThan(1024 * availableParallelism());
+});
+
+// A remembered one would fail a later request from the same port, and with it a sound rollout.
+test('the lab forgets a connection to a Service address that kube-proxy does not route yet', async () => {
+  const remembered = async (host: string) => {
+    const socket = connect({ host, port: 8080 });
+    await once(socket, 'connectionAttempt');
+    await sleep(100);
+    socket.destroy();
+    return output(run('conntrack', ['--dump', '--dst', host]));
+  };
+  expect(await remembered('10.96.0.2')).toBe('');
+  expect(await remembered('10.244.1.2'), 'any other address').toContain('SYN_SENT');
 });
 
 test.concurrent(
