@@ -8,7 +8,7 @@ import { concludeRollout } from '../../src/rollout/outcome.js';
 import { readRequestFlags } from '../../src/rollout/traffic/request.js';
 import { admit } from '../support/admit.js';
 import { deployment, exec, ownedBy, pod, sleepHook } from '../support/objects.js';
-import { loss, losses, newPod, oldPod, span, status, TIMEOUT } from './support.js';
+import { loss, losses, newPod, NO_CONNECTION, oldPod, REFUSED, span, status, TIMEOUT, UNREACHABLE } from './support.js';
 
 const SECRET = 's3cret';
 const APP = { name: 'app', image: 'node:24' };
@@ -169,4 +169,14 @@ test('only a GET run says that a proxy may have hidden losses', () => {
     { message: expect.stringContaining('may retry a failed GET') },
   ]);
   expect(outcomeOf().result).toMatchObject({ notices: [], unmeasured: [], findings: [] });
+});
+
+test.each([
+  [UNREACHABLE, true],
+  [NO_CONNECTION, true],
+  [REFUSED, false],
+  [TIMEOUT, false],
+])('after the loss %j, a report asks for a pause between runs: %s', (failure, asks) => {
+  const pause = { message: expect.stringContaining('wait that long between runs') };
+  expect(outcomeOf({ lost: [loss(15, failure)] }).result.notices).toEqual(asks ? [pause] : []);
 });

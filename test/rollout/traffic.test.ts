@@ -12,7 +12,7 @@ import { readRequestFlags } from '../../src/rollout/traffic/request.js';
 import { Sender } from '../../src/rollout/traffic/sender.js';
 import { certificateFor } from '../support/certificates.js';
 import { eventually } from '../support/process.js';
-import { loss, newPod, oldPod, REFUSED } from './support.js';
+import { loss, newPod, NO_CONNECTION, oldPod, REFUSED, UNREACHABLE } from './support.js';
 
 /**
  * Sends to a real server on a clock that the test moves, by the milliseconds in `steps`. At four requests a second
@@ -113,6 +113,17 @@ test.concurrent.each([
   expect(traffic.blind ?? '').not.toContain(host);
   // The second pooled request follows a failed handshake on the same client.
   expect(traffic.losses.map(({ type }) => type)).toEqual(blind ? Array(4).fill('other') : []);
+});
+
+test.each([
+  [UNREACHABLE, 1, /host unreachable; check the URL/],
+  [REFUSED, 1, /connection refused; check the URL/],
+  [UNREACHABLE, 9, /host unreachable, though other requests succeeded; .* wait that long between runs/],
+  [NO_CONNECTION, 9, /no connection in time, though other requests succeeded; .* wait that long between runs/],
+  [REFUSED, 9, /connection refused, though other requests succeeded$/],
+])('the URL is doubted only if nothing reached it: %j, for one request of %i', (failure, sent, words) => {
+  const traffic: any = { losses: [loss(1, failure)], fresh: { sent }, pooled: { sent: 0 } };
+  expect(whyBaselineFails(traffic, readRequestFlags({ url: 'http://cart.test' }))).toMatch(words);
 });
 
 test.each([

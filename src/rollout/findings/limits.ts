@@ -1,6 +1,7 @@
 import { podsReplaced, type RolloutRecording } from '../recording.js';
-import { whyCached, whyOffRate } from '../run/baseline.js';
+import { PAUSE_BETWEEN_RUNS, whyCached, whyOffRate } from '../run/baseline.js';
 import type { RolloutPlan } from '../run/prepare.js';
+import { isUnansweredConnect } from '../traffic/answer.js';
 
 // What a run cannot vouch for.
 
@@ -28,6 +29,7 @@ export function caveatsOf(
       kept > 0 &&
       podsReplaced(pods) > 0 &&
       `the rollout left ${kept} of the old Pods running`,
+    traffic.losses.some(isUnansweredConnect) && `some connections got no answer; ${PAUSE_BETWEEN_RUNS}`,
     (mayBeRetried || isSafeMethod) &&
       `a proxy or a mesh may retry a failed ${request.method}, which hides losses; --method POST shows them`,
   ].filter((caveat) => caveat !== false);

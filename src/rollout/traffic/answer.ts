@@ -23,6 +23,14 @@ export function failureOfError(error: NodeJS.ErrnoException, stage: Failure['sta
   return { stage, type: 'other', error: error.syscall === 'getaddrinfo' ? `failed DNS lookup (${code})` : code };
 }
 
+/**
+ * Linux tracks such a connection for two more minutes, and kube-proxy does not clear it. A new connection that draws
+ * the same source port is taken for a retry, and goes to the same dead Pod.
+ */
+export function isUnansweredConnect({ stage, error }: Failure): boolean {
+  return stage === 'connecting' && [SOCKET_ERRORS.EHOSTUNREACH, SOCKET_ERRORS.ETIMEDOUT].includes(error);
+}
+
 /** A cache goes on answering while every Pod is down. */
 export function isFromCache(headers: Partial<Record<string, string | string[]>>): boolean {
   const isHit = (name: string): boolean =>

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, test } from 'vitest';
 import { certificateFor } from '../../support/certificates.js';
 import { eventually, withFolder } from '../../support/process.js';
@@ -153,8 +154,10 @@ describe('other workloads', () => {
     await mergePatch(`-n ${ns} ds/web`, {
       spec: { updateStrategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } } },
     });
+    // As the first report advises. Until then, the node sends some source ports to the Pod that is gone.
+    await sleep(120_000);
     expectSound(await rolloutJson(ns, 'ds/web', flags), 1);
-  });
+  }, 400_000);
 
   test('a paused Deployment is refused', async () => {
     const { ns, flags } = await staged({});
