@@ -1,6 +1,5 @@
 import type { Scene } from '../../src/rollout/losses/scene.js';
 import type { Failure, Loss, PodTimeline } from '../../src/rollout/recording.js';
-import { failureOfError } from '../../src/rollout/traffic/answer.js';
 
 // Builders for what a run records. They take seconds, and give milliseconds.
 
@@ -13,10 +12,7 @@ export const status = (code: number): Failure => ({
   error: `HTTP ${code}`,
 });
 export const REFUSED: Failure = { stage: 'connecting', type: 'socket', error: 'connection refused' };
-export const UNREACHABLE = failureOfError(
-  Object.assign(new Error(), { code: 'EHOSTUNREACH' }),
-  'connecting',
-) as Failure;
+export const UNREACHABLE: Failure = { stage: 'connecting', type: 'socket', error: 'host unreachable' };
 export const NO_CONNECTION: Failure = { stage: 'connecting', type: 'timeout', error: 'no connection in time' };
 export const RESET: Failure = { stage: 'waiting', type: 'socket', error: 'connection reset' };
 export const TIMEOUT: Failure = { stage: 'waiting', type: 'timeout', error: 'no answer in time' };

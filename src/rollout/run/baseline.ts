@@ -45,8 +45,9 @@ function hintFor(loss: Loss, haveOthersSucceeded: boolean): string {
   if (status === 429) return '; lower --rate';
   if (error === 'ERR_TLS_CERT_ALTNAME_INVALID') return '; the certificate is for another host';
   if (/CERT|UNABLE_TO_VERIFY/.test(error)) return '; if the certificate is from your own authority, give --ca-file';
-  if (stage === 'connecting' && haveOthersSucceeded)
-    return `, though other requests succeeded${isUnansweredConnect(loss) ? `; ${PAUSE_BETWEEN_RUNS}` : ''}`;
+  if (haveOthersSucceeded && isUnansweredConnect(loss))
+    return `, though other requests succeeded; ${PAUSE_BETWEEN_RUNS}`;
+  if (haveOthersSucceeded && stage === 'connecting') return ', though other requests succeeded';
   if (stage === 'connecting') return '; check the URL, and run the command as a Job if only the cluster can reach it';
   return type === 'timeout' ? '; if the request is meant to be slow, raise --request-timeout' : '';
 }

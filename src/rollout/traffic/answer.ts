@@ -1,12 +1,14 @@
 import type { Failure } from '../recording.js';
 
+export const CONNECT_TIMEOUT = 'no connection in time';
+
 const SOCKET_ERRORS: Partial<Record<string, string>> = {
   ECONNREFUSED: 'connection refused',
   ECONNRESET: 'connection reset',
   EPIPE: 'connection reset',
   EHOSTUNREACH: 'host unreachable',
   ENETUNREACH: 'network unreachable',
-  ETIMEDOUT: 'no connection in time',
+  ETIMEDOUT: CONNECT_TIMEOUT,
   UND_ERR_SOCKET: 'connection closed',
   UND_ERR_RES_CONTENT_LENGTH_MISMATCH: 'connection closed',
 };
@@ -28,7 +30,7 @@ export function failureOfError(error: NodeJS.ErrnoException, stage: Failure['sta
  * the same source port is taken for a retry, and goes to the same dead Pod.
  */
 export function isUnansweredConnect({ stage, error }: Failure): boolean {
-  return stage === 'connecting' && [SOCKET_ERRORS.EHOSTUNREACH, SOCKET_ERRORS.ETIMEDOUT].includes(error);
+  return stage === 'connecting' && [SOCKET_ERRORS.EHOSTUNREACH, CONNECT_TIMEOUT].includes(error);
 }
 
 /** A cache goes on answering while every Pod is down. */

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { Client, util, type buildConnector, type Dispatcher } from 'undici';
 import type { Failure } from '../recording.js';
-import { failureOfError, isFromCache } from './answer.js';
+import { CONNECT_TIMEOUT, failureOfError, isFromCache } from './answer.js';
 import type { RequestSpec } from './request.js';
 
 export interface Exchange {
@@ -47,7 +47,7 @@ export class ClientConnection {
         resolve({ ...exchange, failure: exchange.failure ?? failure });
       };
       const timer = setTimeout(() => {
-        end({ stage, type: 'timeout', error: stage === 'connecting' ? 'no connection in time' : 'no answer in time' });
+        end({ stage, type: 'timeout', error: stage === 'connecting' ? CONNECT_TIMEOUT : 'no answer in time' });
       }, timeoutMs);
       this.client.dispatch(
         { ...options, idempotent: false, reset: !this.isPooled },
